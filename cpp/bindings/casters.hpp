@@ -1,0 +1,158 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "mrcudapy/device.hpp"
+#include "mrcudapy/version.hpp"
+
+namespace mrcudapy::bindings {
+
+namespace py = pybind11;
+
+/// Any Python integer, so that one out of range gets an error that names it. Needs no GIL.
+struct Integer {
+    std::int64_t value = 0;
+    /// Set in place of `value` if the number needs more than 64 bits.
+    std::string huge;
+
+    std::string text() const { return huge.empty() ? std::to_string(value) : huge; }
+
+    template <class T>
+    bool fits() const {
+        return huge.empty() && std::in_range<T>(value);
+    }
+
+    template <class T, class Error = std::invalid_argument>
+    T as(const std::string& name) const {
+        if (fits<T>()) return static_cast<T>(value);
+        const bool negative = std::is_unsigned_v<T> && text().starts_with('-');
+        throw Error(name + (negative ? " must not be negative: " : " is out of range: ") + text());
+    }
+};
+
+template <class T>
+std::vector<T> narrow(const std::vector<Integer>& numbers, const std::string& name) {
+    std::vector<T> out;
+    out.reserve(numbers.size());
+    for (const Integer& number : numbers) out.push_back(number.as<T>(name));
+    return out;
+}
+
+/// Text that may hold undecodable bytes, as `os.environ` and `sys.argv` do.
+struct OsText {
+    std::string bytes;
+};
+
+/// A Device, an ordinal, a UUID or a PCI address. Resolving may block, and needs no GIL.
+struct DeviceLike {
+    std::optional<Device> device;
+    std::optional<int> ordinal;
+    std::string id;
+
+    static DeviceLike from(const Integer& number) {
+        if (number.fits<int>()) return {.ordinal = number.as<int>("device")};
+        return {.id = "#" + number.text()};  // Matches nothing, and is reported like any other.
+    }
+
+    Device resolve() const {
+        if (device) return *device;
+        return ordinal ? Device(*ordinal) : Device(id);
+    }
+};
+
+inline std::vector<Device> resolve(const std::vector<DeviceLike>& wanted) {
+    std::vector<Device> found;
+    found.reserve(wanted.size());
+    for (const DeviceLike& each : wanted) found.push_back(each.resolve());
+    return found;
+}
+
+}  // namespace mrcudapy::bindings
+
+namespace pybind11::detail {
+
+template <>
+struct type_caster<mrcudapy::bindings::Integer> {
+    PYBIND11_TYPE_CASTER(mrcudapy::bindings::Integer, const_name("int"));
+
+    bool load(handle source, bool /*convert*/) {
+        const auto number = reinterpret_steal<object>(PyNumber_Index(source.ptr()));
+        if (!number) {
+            PyErr_Clear();
+            // NumPy's booleans, unlike Python's, are not integers.
+            make_caster<bool> flag;
+            if (!flag.load(source, false)) return false;
+            value.value = cast_op<bool>(flag) ? 1 : 0;
+            return true;
+        }
+        int overflow = 0;
+        value.value = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+        if (overflow == 0) return true;
+        // Python refuses to print very long integers.
+        const bool printable = number.attr("bit_length")().cast<std::size_t>() <= 256;
+        value.huge = printable ? std::string(str(number))
+                               : std::string(overflow < 0 ? "-" : "") + "10^77 or more";
+        return true;
+    }
+};
+
+template <>
+struct type_caster<mrcudapy::bindings::OsText> {
+    PYBIND11_TYPE_CASTER(mrcudapy::bindings::OsText, const_name("str"));
+
+    bool load(handle source, bool /*convert*/) {
+        if (!isinstance<str>(source)) return false;
+        const auto encoded = reinterpret_steal<bytes>(PyUnicode_EncodeFSDefault(source.ptr()));
+        if (!encoded) throw error_already_set();
+        value.bytes = encoded;
+        return true;
+    }
+};
+
+template <>
+struct type_caster<mrcudapy::bindings::DeviceLike> {
+    PYBIND11_TYPE_CASTER(mrcudapy::bindings::DeviceLike, const_name("mrcudapy.Device | int | str"));
+
+    bool load(handle source, bool convert) {
+        if (PyBool_Check(source.ptr())) return false;
+        if (isinstance<mrcudapy::Device>(source)) {
+            value.device = source.cast<mrcudapy::Device>();
+            return true;
+        }
+        if (make_caster<mrcudapy::bindings::OsText> text; text.load(source, convert)) {
+            value.id = cast_op<mrcudapy::bindings::OsText&>(text).bytes;
+            return true;
+        }
+        make_caster<mrcudapy::bindings::Integer> number;
+        if (!number.load(source, convert)) return false;
+        value = mrcudapy::bindings::DeviceLike::from(cast_op<mrcudapy::bindings::Integer&>(number));
+        return true;
+    }
+};
+
+template <>
+struct type_caster<mrcudapy::Version> {
+    PYBIND11_TYPE_CASTER(mrcudapy::Version, const_name("tuple[int, int]"));
+
+    bool load(handle source, bool /*convert*/) {
+        make_caster<std::pair<int, int>> pair;
+        if (isinstance<bytes>(source) || !pair.load(source, false)) return false;
+        std::tie(value.major, value.minor) = cast_op<std::pair<int, int>>(pair);
+        return true;
+    }
+
+    static handle cast(mrcudapy::Version source, return_value_policy /*policy*/,
+                       handle /*parent*/) {
+        return pybind11::make_tuple(source.major, source.minor).release();
+    }
+};
+
+}  // namespace pybind11::detail

@@ -1,0 +1,108 @@
+#include "mrcudapy/device_info.hpp"
+
+#include <cstddef>
+
+#include "classes.hpp"
+#include "topics.hpp"
+
+template <>
+struct mrcudapy::detail::Fields<mrcudapy::DeviceInfo> {
+    using T = DeviceInfo;
+    static constexpr std::tuple list{
+        field("driverVersion", &T::driverVersion,
+              "Newest CUDA version that the driver supports, as 1000 * major + 10 * minor."),
+        field("runtimeVersion", &T::runtimeVersion, "CUDA version of the runtime, in that form."),
+        field("computeMajor", &T::computeMajor, "Compute capability, major part."),
+        field("computeMinor", &T::computeMinor, "Compute capability, minor part."),
+        field("totalGlobalMem", &T::totalGlobalMem, "Device memory in bytes, used or not."),
+        field("name", &T::name, "Product name."),
+    };
+};
+
+namespace mrcudapy::bindings {
+namespace {
+
+/// Strict arguments: a float is no version, and bytes are no name.
+template <class T>
+using Strict = std::conditional_t<std::is_integral_v<T>, T, py::str>;
+
+void bind_fields(py::class_<DeviceInfo>& cls) {
+    std::vector<const char*> names;
+    const DeviceInfo sample;
+    detail::for_each_field<DeviceInfo>([&]<class F>(const F& field) {
+        const auto member = field.member;
+        cls.def_property(
+            field.name, [member](const DeviceInfo& self) { return self.*member; },
+            py::cpp_function(
+                [member](DeviceInfo& self, const Strict<typename F::Type>& value) {
+                    self.*member = value;
+                },
+                py::is_method(cls), "value"_a.noconvert()),
+            field.doc);
+        const std::ptrdiff_t offset = reinterpret_cast<const char*>(&(sample.*member)) -
+                                      reinterpret_cast<const char*>(&sample);
+        cls.def_property_readonly_static((std::string("_offsetof_") + field.name).c_str(),
+                                         [offset](const py::object&) { return offset; });
+        names.push_back(field.name);
+    });
+    cls.def("__repr__", [names](const py::handle& self) { return repr_of(self, names); });
+    def_value(cls);
+}
+
+void bind_functions(py::module_& module) {
+    module.def(
+        "getDeviceInfo", [](const DeviceLike& device) { return device.resolve().info(); },
+        "device"_a = 0, Released(), "Describe a device. Cost: describe.");
+    module.def("isCudaAvailable", isCudaAvailable, Released(),
+               "Whether device 0 can be described and is fit. Never raises. Cost: describe.");
+    module.def("getCudaAvailableMemory", getCudaAvailableMemory, Released(),
+               "Device 0's free bytes less 128 MiB, or 0 on any error. Cost: use.");
+    module.def("getCudaSafeMemoryLimit", getCudaSafeMemoryLimit, Released(),
+               "80% of `getCudaAvailableMemory()`. Cost: use.");
+    module.def(
+        "maxBufferSize",
+        [](const Integer& available, const Integer& count, const Integer& bytes) {
+            return maxBufferSize(available.as<std::uint64_t>("availableBytes"),
+                                 count.as<std::uint64_t>("elementCount"),
+                                 bytes.as<std::uint64_t>("elementBytes"));
+        },
+        "availableBytes"_a, "elementCount"_a, "elementBytes"_a, "How many of the elements fit.");
+    module.def(
+        "maxBufferSizeAlignedByBlock",
+        [](const Integer& available, const std::vector<Integer>& dims, const Integer& bytes) {
+            return maxBufferSizeAlignedByBlock(available.as<std::uint64_t>("availableBytes"),
+                                               narrow<std::int64_t>(dims, "blockDims"),
+                                               bytes.as<std::uint64_t>("elementBytes"));
+        },
+        "availableBytes"_a, "blockDims"_a, "elementBytes"_a,
+        "How many elements fit, counting whole rows (two dimensions) or layers (three).");
+}
+
+}  // namespace
+
+void bind_device_info(py::module_& module) {
+    auto cls = bind_class<DeviceInfo>(
+        module, "DeviceInfo",
+        "The facts that decide whether a build can run on a device. The names follow MeshLib's.");
+    cls.def(py::init<>())
+        .def(py::init<const DeviceInfo&>(), "other"_a)
+        .def(py::init([](std::int32_t driver, std::int32_t runtime, std::int32_t major,
+                         std::int32_t minor, std::uint64_t memory, const py::str& name) {
+                 return DeviceInfo{driver, runtime, major, minor, memory, name};
+             }),
+             "driverVersion"_a.noconvert(), "runtimeVersion"_a.noconvert(),
+             "computeMajor"_a.noconvert(), "computeMinor"_a.noconvert(),
+             "totalGlobalMem"_a.noconvert(), "name"_a)
+        .def("fitForComputations", on_self(&DeviceInfo::fitForComputations), "strict"_a = false,
+             "Whether the runtime works with this driver and compute capability.\n\n"
+             "From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`.")
+        .def(
+            "operator",
+            [](DeviceInfo& self, const DeviceInfo& other) -> DeviceInfo& { return self = other; },
+            "other"_a, py::return_value_policy::reference,
+            "Assign `other` to this, and return this.");
+    bind_fields(cls);
+    bind_functions(module);
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,68 @@
+#include "mrcudapy/errors.hpp"
+
+#include <cstring>
+#include <string>
+
+#include "topics.hpp"
+
+namespace mrcudapy::bindings {
+namespace {
+
+namespace py = pybind11;
+
+/// The Python class for a C++ error. Never released, because errors can be raised during exit.
+template <class Error>
+py::handle python_class;
+
+/// `defaults` become class attributes. Instances keep theirs in __dict__, so they pickle.
+template <class Error>
+py::handle define(py::module_& module, const std::string& name, const py::tuple& bases,
+                  const char* doc, const py::dict& defaults = {}) {
+    python_class<Error> =
+        PyErr_NewExceptionWithDoc(("mrcudapy." + name).c_str(), doc, bases.ptr(), defaults.ptr());
+    if (!python_class<Error>) throw py::error_already_set();
+    module.attr(name.c_str()) = python_class<Error>;
+    return python_class<Error>;
+}
+
+template <class Error>
+void raise(const Error& error) {
+    const char* text = error.what();
+    const py::object instance = python_class<Error>(py::reinterpret_steal<py::object>(
+        PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace")));
+    if constexpr (std::is_base_of_v<CudaError, Error>) {
+        instance.attr("code") = error.code();
+        instance.attr("name") = error.name();
+    }
+    py::set_error(python_class<Error>, instance);
+}
+
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const DeviceNotFoundError& error) {
+        raise(error);
+    } catch (const OutOfMemoryError& error) {
+        raise(error);
+    } catch (const CudaError& error) {
+        raise(error);
+    }
+}
+
+}  // namespace
+
+void bind_errors(py::module_& module) {
+    using namespace py::literals;
+    const auto bases = [](auto... types) { return py::make_tuple(py::handle(types)...); };
+    const py::handle cuda =
+        define<CudaError>(module, "CudaError", bases(PyExc_RuntimeError),
+                          "CUDA failed. `code` is the cudaError_t value and `name` its name.",
+                          py::dict("code"_a = 999, "name"_a = "cudaErrorUnknown"));
+    define<DeviceNotFoundError>(module, "DeviceNotFoundError", bases(cuda, PyExc_LookupError),
+                                "The device asked for does not exist, or there is no driver.");
+    define<OutOfMemoryError>(module, "OutOfMemoryError", bases(cuda, PyExc_MemoryError),
+                             "The device, or pinned host memory, is full.");
+    py::register_local_exception_translator(translate);
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cxxabi.h>
+#include <pybind11/pybind11.h>
+#include <unistd.h>
+
+#include <utility>
+
+namespace mrcudapy::bindings {
+
+/// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
+/// aborts inside a destructor. Such a thread sleeps here until the process is gone.
+template <class Take>
+void take_gil_or_park(const Take& take) noexcept {
+    try {
+        take();
+    } catch (const abi::__forced_unwind&) {
+        for (;;) pause();
+    }
+}
+
+/// Releases the GIL for a scope.
+class NoGil {
+public:
+    NoGil() : state_(PyEval_SaveThread()) {}
+    ~NoGil() {
+        take_gil_or_park([this] { PyEval_RestoreThread(state_); });
+    }
+    NoGil(const NoGil&) = delete;
+    NoGil& operator=(const NoGil&) = delete;
+
+private:
+    PyThreadState* state_;
+};
+
+/// For `def`: the function must not touch Python objects.
+using Released = pybind11::call_guard<NoGil>;
+
+template <class Work>
+auto without_gil(Work&& work) {
+    const NoGil released;
+    return std::forward<Work>(work)();
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace mrcudapy::bindings {
+
+void bind_errors(pybind11::module_& module);
+void bind_attributes(pybind11::module_& module);
+void bind_device_info(pybind11::module_& module);
+void bind_device(pybind11::module_& module);
+void bind_peers(pybind11::module_& module);
+
+}  // namespace mrcudapy::bindings

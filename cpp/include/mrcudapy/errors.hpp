@@ -1,0 +1,38 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "mrcudapy/export.hpp"
+
+// Bad arguments throw std::invalid_argument, std::out_of_range or std::overflow_error.
+
+namespace mrcudapy {
+
+/// CUDA failed. The message says what was tried, on which device, and what to do.
+class MRCUDAPY_API CudaError : public std::runtime_error {
+public:
+    CudaError(int code, const std::string& message);
+
+    /// The `cudaError_t` value.
+    int code() const noexcept { return code_; }
+    /// Its name, such as "cudaErrorNoDevice".
+    std::string name() const;
+
+private:
+    int code_;
+};
+
+/// The device asked for does not exist, or there is no driver.
+class MRCUDAPY_API DeviceNotFoundError : public CudaError {
+public:
+    using CudaError::CudaError;
+};
+
+/// The device, or pinned host memory, is full.
+class MRCUDAPY_API OutOfMemoryError : public CudaError {
+public:
+    using CudaError::CudaError;
+};
+
+}  // namespace mrcudapy

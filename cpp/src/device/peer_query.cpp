@@ -1,0 +1,50 @@
+// PeerMatrix from the live driver.
+
+#include "device/runtime.hpp"
+#include "mrcudapy/peer_matrix.hpp"
+#include "system/failure.hpp"
+
+namespace mrcudapy {
+
+using namespace detail;
+
+namespace {
+
+PeerLink query_link(const Device& accessor, const Device& peer) {
+    if (accessor == peer) return {};
+    PeerLink link{.access = accessor.can_access_peer(peer)};
+    const auto read = [&](cudaDeviceP2PAttr attribute) -> std::optional<int> {
+        int value = 0;
+        const int code =
+            cudaDeviceGetP2PAttribute(&value, attribute, accessor.ordinal(), peer.ordinal());
+        if (code == cudaErrorInvalidValue || code == cudaErrorNotSupported) return std::nullopt;
+        check(code, [&] {
+            return cat("describe the link from ", to_string(accessor), " to ", to_string(peer));
+        });
+        return value;
+    };
+    if (const auto value = read(cudaDevP2PAttrNativeAtomicSupported)) link.atomics = *value != 0;
+    if (const auto value = read(cudaDevP2PAttrCudaArrayAccessSupported)) {
+        link.array_access = *value != 0;
+    }
+    if (link.access) link.rank = read(cudaDevP2PAttrPerformanceRank);
+    return link;
+}
+
+PeerMatrix query(const std::vector<Device>& devices) {
+    std::vector<int> ordinals;
+    std::vector<PeerLink> links;
+    for (const Device& accessor : devices) {
+        ordinals.push_back(accessor.ordinal());
+        for (const Device& peer : devices) links.push_back(query_link(accessor, peer));
+    }
+    return {std::move(ordinals), std::move(links)};
+}
+
+}  // namespace
+
+PeerMatrix::PeerMatrix() : PeerMatrix(devices()) {}
+
+PeerMatrix::PeerMatrix(const std::vector<Device>& devices) : PeerMatrix(query(devices)) {}
+
+}  // namespace mrcudapy

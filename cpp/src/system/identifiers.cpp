@@ -1,0 +1,49 @@
+#include "system/identifiers.hpp"
+
+#include <array>
+#include <cstdio>
+
+#include "system/text.hpp"
+
+namespace mrcudapy::detail {
+namespace {
+constexpr std::string_view hex = "0123456789abcdef";
+}
+
+std::string format_uuid(std::span<const char, 16> bytes, bool mig) {
+    std::string out = mig ? "MIG-" : "GPU-";
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+        if (i == 4 || i == 6 || i == 8 || i == 10) out += '-';
+        const auto byte = static_cast<unsigned char>(bytes[i]);
+        out += {hex[byte >> 4U], hex[byte & 15U]};
+    }
+    return out;
+}
+
+std::string uuid_digits(std::string_view text) {
+    std::string digits = lower(text);
+    if (digits.starts_with("gpu-") || digits.starts_with("mig-")) digits.erase(0, 4);
+    std::erase(digits, '-');
+    if (digits.size() > 32 || digits.find_first_not_of(hex) != std::string::npos) return {};
+    return digits;
+}
+
+std::optional<std::string> normal_pci_address(std::string_view text) {
+    auto parts = split(text, ':');
+    if (parts.size() == 2) parts.insert(parts.begin(), "0");
+    if (parts.size() != 3) return std::nullopt;
+    const auto slot = split(parts[2], '.');
+    const auto domain = parse_unsigned(parts[0], 16);
+    const auto bus = parse_unsigned(parts[1], 16);
+    const auto device = parse_unsigned(slot[0], 16);
+    const auto function = parse_unsigned(slot.size() > 1 ? slot[1] : "0", 16);
+    if (slot.size() > 2 || !domain || !bus || !device || !function) return std::nullopt;
+    if (*domain > 0xFFFFFFFF || *bus > 0xFF || *device > 0x1F || *function > 7) return std::nullopt;
+    std::array<char, 24> out{};
+    std::snprintf(out.data(), out.size(), "%04X:%02X:%02X.%X", static_cast<unsigned>(*domain),
+                  static_cast<unsigned>(*bus), static_cast<unsigned>(*device),
+                  static_cast<unsigned>(*function));
+    return out.data();
+}
+
+}  // namespace mrcudapy::detail

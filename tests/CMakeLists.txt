@@ -1,0 +1,2 @@
+add_subdirectory(simulator)
+add_subdirectory(cpp)

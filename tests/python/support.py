@@ -1,0 +1,108 @@
+"""Helpers that the tests share."""
+
+import ctypes
+import json
+import os
+import pickle
+import subprocess
+import sys
+import textwrap
+import warnings
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent.parent
+SIMULATOR_DIR = (
+    Path(os.environ["SIMULATOR_DIR"]).resolve() if "SIMULATOR_DIR" in os.environ else None
+)
+
+
+def has_real_gpu():
+    return Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()
+
+
+def read_data(name):
+    return json.loads((TESTS / "python" / "data" / name).read_text())
+
+
+def machine_file(name):
+    return json.loads((TESTS / "machines" / f"{name}.json").read_text())
+
+
+def changed_gpus(name, changes):
+    """The GPUs of a machine file, with `changes[position]` laid over each."""
+    return [{**gpu, **changes.get(i, {})} for i, gpu in enumerate(machine_file(name)["gpus"])]
+
+
+class Simulator:
+    def control(self, **command):
+        call = ctypes.CDLL(str(SIMULATOR_DIR / "libsimulator.so")).simulator_control
+        call.restype = ctypes.c_char_p
+        return json.loads(call(json.dumps(command).encode()))
+
+    def __getattr__(self, name):
+        return self.control()[name]
+
+
+class Driver:
+    """Asks libcuda, real or simulated, what the product has done. It shares no code with it."""
+
+    def __getattr__(self, name):
+        folder = SIMULATOR_DIR or Path()
+        return getattr(ctypes.CDLL(str(folder / "libcuda.so.1")), name)
+
+    def started(self):
+        return self.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != 3
+
+    def current_context(self):
+        context = ctypes.c_void_p()
+        assert self.cuCtxGetCurrent(ctypes.byref(context)) in (0, 3)
+        return context.value
+
+    def active_contexts(self):
+        count, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+        assert self.cuDeviceGetCount(ctypes.byref(count)) in (0, 3)
+        found = []
+        for ordinal in range(count.value):
+            state = self.cuDevicePrimaryCtxGetState
+            assert state(ordinal, ctypes.byref(flags), ctypes.byref(active)) == 0
+            found += [ordinal] * active.value
+        return found
+
+
+def run_python(code, **environment):
+    """Run `code` in a new interpreter, which must end cleanly and silently. Returns its output."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
+
+
+def in_fork(function):
+    """What `function` returns, or the exception it raises, in a forked child."""
+    read_end, write_end = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # Forking with threads is the point.
+        pid = os.fork()
+    if pid == 0:
+        try:
+            try:
+                result = function()
+            except Exception as error:
+                result = error
+            os.write(write_end, pickle.dumps(result))
+        finally:
+            os._exit(0)
+    os.close(write_end)
+    with os.fdopen(read_end, "rb") as pipe:
+        saved = pipe.read()
+    assert os.waitpid(pid, 0)[1] == 0
+    return pickle.loads(saved)
+
+
+def pickled_copies(value):
+    return [pickle.loads(pickle.dumps(value, p)) for p in range(pickle.HIGHEST_PROTOCOL + 1)]

@@ -1,0 +1,22 @@
+# Stand-ins for NVIDIA's libraries, and the product's own objects linked against them.
+
+set(folder ${PROJECT_BINARY_DIR}/simulator)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${folder})
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime_*.cpp)
+add_library(simulator SHARED state.cpp control.cpp visibility.cpp ${runtime_sources})
+target_include_directories(simulator PUBLIC .)
+target_link_libraries(simulator PUBLIC mrcudapy_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(simulator PRIVATE MACHINES_DIR="${PROJECT_SOURCE_DIR}/tests/machines"
+                                             SIMULATOR_DIR="${folder}")
+
+function(add_stand_in target name)
+  add_library(${target} SHARED ${ARGN})
+  target_link_libraries(${target} PRIVATE simulator)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1)
+endfunction()
+add_stand_in(simulated_driver cuda driver.cpp)
+
+mrcudapy_add_library(simulated_mrcudapy simulator ${folder})
+add_dependencies(simulated_mrcudapy simulated_driver)

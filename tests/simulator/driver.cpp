@@ -1,0 +1,73 @@
+// libcuda.so.1: the driver calls that the product, or a test as its witness, makes.
+
+#include <cuda.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "state.hpp"
+
+using namespace simulator;
+
+namespace {
+
+/// Unlike the runtime's, driver calls do not start CUDA.
+CUresult call(const char* name, const std::function<int()>& body) {
+    return static_cast<CUresult>(enter(name, [&]() -> int {
+        const Machine& m = machine();
+        return m.started_in == getpid() && m.start_error == 0 ? body() : CUDA_ERROR_NOT_INITIALIZED;
+    }));
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned /*flags*/) {
+    return static_cast<CUresult>(enter_cuda(__func__, [] { return 0; }));
+}
+
+CUresult cuDeviceGetCount(int* count) {
+    return call(__func__, [&] {
+        *count = static_cast<int>(machine().visible.size());
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice dev) {
+    return call(__func__, [&] {
+        if (device(dev) == nullptr) return CUDA_ERROR_INVALID_DEVICE;
+        copy_uuid(*device(dev), uuid->bytes);
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+    return call(__func__, [&] {
+        *pctx = reinterpret_cast<CUcontext>(current());
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx) {
+    // No fault can be planted here: nothing could recover from failing to restore a context.
+    current() = reinterpret_cast<Gpu*>(ctx);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+    return call(__func__, [&] {
+        if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+        if (current()->context_id == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+        const auto& visible = machine().visible;
+        *device = static_cast<int>(std::ranges::find(visible, current()) - visible.begin());
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) {
+    return call(__func__, [&] {
+        if (device(dev) == nullptr) return CUDA_ERROR_INVALID_DEVICE;
+        *flags = 0;
+        *active = device(dev)->context_id != 0 ? 1 : 0;
+        return CUDA_SUCCESS;
+    });
+}

@@ -1,0 +1,83 @@
+#include "visibility.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <sstream>
+
+namespace simulator {
+namespace {
+
+std::string digits_of(const std::string& uuid) {
+    std::string digits;
+    for (const char c : uuid.substr(4)) {
+        if (c != '-' && digits.size() < 32) digits += static_cast<char>(std::tolower(c));
+    }
+    return digits;
+}
+
+Gpu* by_uuid(const std::string& token, Machine& machine) {
+    if (token.size() <= 4 || digits_of(token).empty()) return nullptr;
+    Gpu* found = nullptr;
+    for (Gpu& gpu : machine.gpus) {
+        const std::string uuid = gpu.text("uuid");
+        if (!token.starts_with(uuid.substr(0, 4)) || !digits_of(uuid).starts_with(digits_of(token)))
+            continue;
+        if (found != nullptr || gpu.spec.contains("lost")) return nullptr;
+        found = &gpu;
+    }
+    return found;
+}
+
+Gpu* by_number(const std::string& token, const std::vector<Gpu*>& all) {
+    char* end = nullptr;
+    const auto number = static_cast<std::uint32_t>(std::strtoul(token.c_str(), &end, 10));
+    return end != token.c_str() && number < all.size() ? all[number] : nullptr;
+}
+
+/// A GPU in MIG mode stands for its first slice.
+Gpu* usable(Gpu* gpu, Machine& machine) {
+    if (!gpu->spec.contains("slices")) return gpu;
+    const auto slice = std::ranges::find_if(machine.gpus, [&](const Gpu& other) {
+        return other.is_slice && other.index == gpu->index;
+    });
+    return slice == machine.gpus.end() ? nullptr : &*slice;
+}
+
+}  // namespace
+
+int choose_visible(Machine& machine) {
+    std::vector<Gpu*> all;
+    for (Gpu& gpu : machine.gpus) {
+        if (!gpu.is_slice && !gpu.spec.contains("lost")) all.push_back(&gpu);
+    }
+    const char* variable = std::getenv("CUDA_DEVICE_ORDER");
+    const std::string order = variable != nullptr ? variable : "FASTEST_FIRST";
+    if (order == "FASTEST_FIRST") {
+        std::ranges::stable_sort(all, std::greater{}, [](Gpu* gpu) {
+            return std::int64_t{gpu->attributes[cudaDevAttrMultiProcessorCount]} *
+                   gpu->attributes[cudaDevAttrClockRate];
+        });
+    } else if (order != "PCI_BUS_ID") {
+        return cudaErrorInvalidDevice;
+    }
+    std::vector<Gpu*> chosen = all;
+    if (const char* value = std::getenv("CUDA_VISIBLE_DEVICES")) {
+        chosen.clear();
+        const std::string mask = value;
+        const bool uuids = mask.starts_with("GPU-") || mask.starts_with("MIG-");
+        std::istringstream tokens(mask);
+        for (std::string token; std::getline(tokens, token, ',');) {
+            Gpu* gpu = uuids ? by_uuid(token, machine) : by_number(token, all);
+            if (gpu == nullptr) break;
+            if (std::ranges::count(chosen, gpu) != 0) return cudaErrorInvalidDevice;
+            chosen.push_back(gpu);
+        }
+    }
+    for (Gpu* gpu : chosen) {
+        if (Gpu* seen = usable(gpu, machine)) machine.visible.push_back(seen);
+    }
+    return machine.visible.empty() ? cudaErrorNoDevice : cudaSuccess;
+}
+
+}  // namespace simulator
