@@ -15,7 +15,7 @@ FIRST_NAME = {
 
 
 def main() -> None:
-    first = interleaved({name: new_process(code) for name, code in FIRST_NAME.items()}, rounds=5)
+    first = interleaved({name: new_process(code) for name, code in FIRST_NAME.items()}, rounds=9)
     table("New process to device 0's name, exit included", first, "ms")
     ours = first.pop("mrcudapy")
     target("our time over the fastest peer's", ours / min(first.values()), at_most=1)

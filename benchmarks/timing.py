@@ -1,5 +1,6 @@
 """Timing and reporting that the benchmarks share."""
 
+import math
 import statistics
 import subprocess
 import sys
@@ -45,7 +46,9 @@ def table(title: str, seconds: Mapping[str, float], unit: str) -> None:
         print(f"  {name:<44}{value * scale:>10.2f} {unit}", flush=True)
 
 
-def target(claim: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
+def target(
+    claim: str, value: float, *, at_least: float = -math.inf, at_most: float = math.inf
+) -> None:
     verdict = "met" if at_least <= value <= at_most else "MISSED"
-    bound = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+    bound = f"at least {at_least:g}" if at_most == math.inf else f"at most {at_most:g}"
     print(f"  {verdict}: {claim} is {value:.3g} ({bound})", flush=True)

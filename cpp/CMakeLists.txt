@@ -1,10 +1,23 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(mrcudapy_objects OBJECT ${sources})
-target_include_directories(mrcudapy_objects PRIVATE include src)
+target_include_directories(mrcudapy_objects PRIVATE include src ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(mrcudapy_objects PRIVATE MRCUDAPY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mrcudapy_objects PRIVATE mrcudapy_headers)
 
-# Links the objects against `runtime`, as <folder>/libmrcudapy.so.
+# Writes `output`, with {"name", "text"}, for each file that matches `pattern`.
+function(embed output pattern)
+  file(GLOB files CONFIGURE_DEPENDS ${pattern})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(path IN LISTS files)
+    cmake_path(GET path STEM name)
+    file(READ ${path} text)
+    string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
+endfunction()
+embed(examples.inc src/machine/examples/*.json)
+
+# Links the objects against `runtime`, as <folder>/libmrcudapy.so, with its helper beside it.
 function(mrcudapy_add_library target runtime folder)
   set(root ${PROJECT_SOURCE_DIR}/cpp)
   add_library(${target} SHARED $<TARGET_OBJECTS:mrcudapy_objects>)
@@ -15,6 +28,14 @@ function(mrcudapy_add_library target runtime folder)
                                         LINKER:-z,nodelete)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME mrcudapy LIBRARY_OUTPUT_DIRECTORY ${folder}
                                              LINK_DEPENDS ${root}/exports.map)
+
+  add_executable(${target}_helper ${root}/helper/main.cpp)
+  target_include_directories(${target}_helper PRIVATE ${root}/src)
+  target_link_libraries(${target}_helper PRIVATE ${target})
+  # RPATH, so that the helper always loads the library that started it.
+  target_link_options(${target}_helper PRIVATE LINKER:--disable-new-dtags)
+  set_target_properties(${target}_helper PROPERTIES OUTPUT_NAME mrcudapy-helper
+                        RUNTIME_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH $ORIGIN)
 endfunction()
 
 mrcudapy_add_library(mrcudapy mrcudapy_cudart ${PROJECT_BINARY_DIR}/lib)

@@ -62,6 +62,11 @@ struct DeviceLike {
         return {.id = "#" + number.text()};  // Matches nothing, and is reported like any other.
     }
 
+    std::string text() const {
+        if (device) return device->uuid();
+        return ordinal ? std::to_string(*ordinal) : id;
+    }
+
     Device resolve() const {
         if (device) return *device;
         return ordinal ? Device(*ordinal) : Device(id);

@@ -1,8 +1,11 @@
 #include "mrcudapy/errors.hpp"
 
 #include <cstring>
+#include <filesystem>
 #include <string>
 
+#include "gil.hpp"
+#include "mrcudapy/waiting.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -46,7 +49,19 @@ void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
         raise(error);
     } catch (const CudaError& error) {
         raise(error);
+    } catch (const SnapshotError& error) {
+        raise(error);
+    } catch (const std::filesystem::filesystem_error& error) {
+        errno = error.code().value();
+        PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
     }
+}
+
+void check_signals() {
+    // Only a thread that Python knows can be the one that handles signals.
+    if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) return;
+    const Gil held;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
 }  // namespace
@@ -62,7 +77,11 @@ void bind_errors(py::module_& module) {
                                 "The device asked for does not exist, or there is no driver.");
     define<OutOfMemoryError>(module, "OutOfMemoryError", bases(cuda, PyExc_MemoryError),
                              "The device, or pinned host memory, is full.");
+    define<SnapshotError>(
+        module, "SnapshotError", bases(PyExc_ValueError),
+        "A snapshot is malformed, or was asked for something that needs the live machine.");
     py::register_local_exception_translator(translate);
+    set_interrupt_check(check_signals);
 }
 
 }  // namespace mrcudapy::bindings

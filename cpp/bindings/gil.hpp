@@ -33,6 +33,20 @@ private:
     PyThreadState* state_;
 };
 
+/// Holds the GIL for a scope, on any thread.
+class Gil {
+public:
+    Gil() {
+        take_gil_or_park([this] { state_ = PyGILState_Ensure(); });
+    }
+    ~Gil() { PyGILState_Release(state_); }
+    Gil(const Gil&) = delete;
+    Gil& operator=(const Gil&) = delete;
+
+private:
+    PyGILState_STATE state_{};
+};
+
 /// For `def`: the function must not touch Python objects.
 using Released = pybind11::call_guard<NoGil>;
 

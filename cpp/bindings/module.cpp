@@ -17,6 +17,8 @@ PYBIND11_MODULE(_core, module) {
     bind_device_info(module);
     bind_device(module);
     bind_peers(module);
+    bind_gpu(module);
+    bind_machine(module);
 
     module.attr("__name__") = real_name;
     module.attr("__version__") = mrcudapy::library_version();

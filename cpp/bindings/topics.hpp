@@ -9,5 +9,7 @@ void bind_attributes(pybind11::module_& module);
 void bind_device_info(pybind11::module_& module);
 void bind_device(pybind11::module_& module);
 void bind_peers(pybind11::module_& module);
+void bind_machine(pybind11::module_& module);
+void bind_gpu(pybind11::module_& module);
 
 }  // namespace mrcudapy::bindings

@@ -2,6 +2,7 @@
 import builtins
 import collections.abc
 import enum
+import os
 import typing
 
 __version__: str
@@ -13,18 +14,31 @@ __all__ = [
     "Device",
     "DeviceInfo",
     "DeviceNotFoundError",
+    "Diagnosis",
     "ECudaDeviceParam",
+    "Evidence",
+    "FailedGpu",
+    "Finding",
+    "Gpu",
+    "GpuProcess",
+    "GpuStatus",
     "LinkPath",
+    "Machine",
     "MemoryInfo",
     "OutOfMemoryError",
     "PeerLink",
     "PeerMatrix",
+    "Severity",
+    "SnapshotError",
+    "Visibility",
+    "capture",
     "cudaDeviceCanAccessPeer",
     "cudaDeviceDisablePeerAccess",
     "cudaDeviceEnablePeerAccess",
     "current_device",
     "device_count",
     "devices",
+    "diagnose",
     "fp32_lanes_per_sm",
     "fp64_lanes_per_sm",
     "getCudaAvailableMemory",
@@ -33,6 +47,8 @@ __all__ = [
     "isCudaAvailable",
     "maxBufferSize",
     "maxBufferSizeAlignedByBlock",
+    "parse_visible_devices",
+    "scan",
 ]
 
 class CudaError(RuntimeError):
@@ -46,6 +62,9 @@ class DeviceNotFoundError(CudaError, LookupError):
 
 class OutOfMemoryError(CudaError, MemoryError):
     """The device, or pinned host memory, is full."""
+
+class SnapshotError(ValueError):
+    """A snapshot is malformed, or was asked for something that needs the live machine."""
 
 class Attribute(enum.IntEnum):
     """A device attribute. Its value is the cudaDeviceAttr number."""
@@ -689,6 +708,574 @@ class PeerMatrix:
     def pair_count(self) -> int:
         """The number of joined pairs."""
 
+class GpuProcess:
+    """A process that uses a GPU."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("pid", "name", "used_memory")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def name(self) -> str | None:
+        """Its program."""
+
+    @property
+    def pid(self) -> int:
+        """Process id. In a container it may be the host's."""
+
+    @property
+    def used_memory(self) -> int | None:
+        """Device memory that it holds, in bytes."""
+
+class GpuStatus:
+    """A GPU's readings at one moment. None means unknown."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "load_percent",
+        "memory_load_percent",
+        "free_memory",
+        "temperature_c",
+        "power_w",
+        "power_limit_w",
+        "clock_mhz",
+        "max_clock_mhz",
+        "memory_clock_mhz",
+        "throttling",
+        "pcie_generation",
+        "pcie_max_generation",
+        "pcie_width",
+        "pcie_max_width",
+        "ecc_corrected",
+        "ecc_uncorrected",
+        "processes",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def clock_mhz(self) -> int | None:
+        """Multiprocessor clock."""
+
+    @property
+    def ecc_corrected(self) -> int | None:
+        """Corrected errors since the driver loaded."""
+
+    @property
+    def ecc_uncorrected(self) -> int | None:
+        """Uncorrected errors since then."""
+
+    @property
+    def free_memory(self) -> int | None:
+        """Free bytes."""
+
+    @property
+    def load_percent(self) -> int | None:
+        """Share of recent time in which a kernel ran."""
+
+    @property
+    def max_clock_mhz(self) -> int | None:
+        """Its maximum."""
+
+    @property
+    def memory_clock_mhz(self) -> int | None:
+        """Memory clock."""
+
+    @property
+    def memory_load_percent(self) -> int | None:
+        """The same for memory traffic."""
+
+    @property
+    def pcie_generation(self) -> int | None:
+        """PCIe generation now. It drops at idle."""
+
+    @property
+    def pcie_max_generation(self) -> int | None:
+        """The most that card and slot allow."""
+
+    @property
+    def pcie_max_width(self) -> int | None:
+        """The most lanes possible."""
+
+    @property
+    def pcie_width(self) -> int | None:
+        """PCIe lanes now."""
+
+    @property
+    def power_limit_w(self) -> float | None:
+        """The limit in force."""
+
+    @property
+    def power_w(self) -> float | None:
+        """Power drawn."""
+
+    @property
+    def processes(self) -> list[GpuProcess] | None:
+        """Compute processes. A container may not see them all."""
+
+    @property
+    def temperature_c(self) -> int | None:
+        """Temperature of the chip."""
+
+    @property
+    def throttling(self) -> list[str] | None:
+        """Why clocks are held down: 'idle', 'power_cap', 'hardware_thermal'..."""
+
+class FailedGpu:
+    """A GPU that the driver lists, but that does not answer."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("position", "error", "uuid")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def error(self) -> str:
+        """What the driver said."""
+
+    @property
+    def position(self) -> int:
+        """Its place in the driver's list."""
+
+    @property
+    def uuid(self) -> str | None:
+        """Its UUID, if that much could be read."""
+
+class Gpu:
+    """A record of one GPU or MIG slice. Unlike a `Device`, it can travel. None means unknown."""
+
+    __match_args__ = (
+        "uuid",
+        "name",
+        "compute_capability",
+        "ordinal",
+        "hidden_reason",
+        "index",
+        "pci_bus_id",
+        "parent_uuid",
+        "cuda_version",
+        "total_memory",
+        "free_memory",
+        "free_memory_source",
+        "compute_mode",
+        "process_count",
+        "numa_node",
+        "cpu_affinity",
+        "nvlink_count",
+        "last_status",
+        "attributes",
+        "live",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def device(self) -> Device:
+        """The handle with this UUID. Raises SnapshotError unless `live`. Cost: describe."""
+
+    @typing.overload
+    def param(self, param: typing.Literal[ECudaDeviceParam.Name]) -> str | None:
+        """One parameter, if it was recorded."""
+
+    @typing.overload
+    def param(
+        self,
+        param: typing.Literal[
+            ECudaDeviceParam.DeviceID,
+            ECudaDeviceParam.ComputeCapabilityMajor,
+            ECudaDeviceParam.ComputeCapabilityMinor,
+            ECudaDeviceParam.RegistersPerBlock,
+            ECudaDeviceParam.WarpSize,
+            ECudaDeviceParam.MaxThreadsPerBlock,
+            ECudaDeviceParam.DeviceOverlap,
+            ECudaDeviceParam.MultiProcessorCount,
+            ECudaDeviceParam.ComputeMode,
+            ECudaDeviceParam.MaxTex2DSizeX,
+            ECudaDeviceParam.MaxTex2DSizeY,
+            ECudaDeviceParam.MaxTex2DArraySizeX,
+            ECudaDeviceParam.MaxTex2DArraySizeY,
+            ECudaDeviceParam.ConcurrentKernels,
+            ECudaDeviceParam.TCCDriver,
+            ECudaDeviceParam.KernelExecTimeoutEnabled,
+            ECudaDeviceParam.PCIBusID,
+        ],
+    ) -> int | None:
+        """One parameter, if it was recorded."""
+
+    @typing.overload
+    def param(
+        self,
+        param: typing.Literal[
+            ECudaDeviceParam.TotalGlobalMemoryMB,
+            ECudaDeviceParam.TotalConstMemoryMB,
+            ECudaDeviceParam.MemPitchMB,
+            ECudaDeviceParam.ClockFrequencyMHz,
+        ],
+    ) -> float | None:
+        """One parameter, if it was recorded."""
+
+    @typing.overload
+    def param(self, param: ECudaDeviceParam) -> str | int | float | None:
+        """One parameter, if it was recorded."""
+
+    def params(self) -> dict[ECudaDeviceParam, str | int | float]:
+        """The parameters that were recorded."""
+
+    def status(self) -> GpuStatus:
+        """Fresh readings. Raises SnapshotError unless `live`. Cost: survey."""
+
+    @property
+    def attributes(self) -> dict[Attribute, int] | None:
+        """CUDA's attributes, which `capture()` reads."""
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        """(major, minor)."""
+
+    @property
+    def compute_mode(self) -> ComputeMode | None:
+        """Who may create a context."""
+
+    @property
+    def cpu_affinity(self) -> list[int] | None:
+        """The nearest CPUs."""
+
+    @property
+    def cuda_cores(self) -> int | None:
+        """As `Device`'s, from `attributes`."""
+
+    @property
+    def cuda_version(self) -> tuple[int, int] | None:
+        """The newest CUDA that its driver supports."""
+
+    @property
+    def free_memory(self) -> int | None:
+        """Free bytes when it was scanned."""
+
+    @property
+    def free_memory_source(self) -> str | None:
+        """'NVML', or 'MemAvailable' if it shares the host's memory."""
+
+    @property
+    def hidden_reason(self) -> str | None:
+        """Why it has no ordinal."""
+
+    @property
+    def index(self) -> int | None:
+        """`nvidia-smi`'s number for it. A slice has its parent's."""
+
+    @property
+    def last_status(self) -> GpuStatus | None:
+        """The readings that `capture()` took."""
+
+    @property
+    def live(self) -> bool:
+        """False if it came from a snapshot."""
+
+    @property
+    def name(self) -> str:
+        """Product name."""
+
+    @property
+    def numa_node(self) -> int | None:
+        """The nearest NUMA node."""
+
+    @property
+    def nvlink_count(self) -> int | None:
+        """Active NVLinks."""
+
+    @property
+    def ordinal(self) -> int | None:
+        """CUDA's number for it where it was scanned, unless hidden."""
+
+    @property
+    def parent_uuid(self) -> str | None:
+        """For a MIG slice, the GPU that it is part of."""
+
+    @property
+    def pci_bus_id(self) -> str | None:
+        """PCI address, such as '0000:3B:00.0'."""
+
+    @property
+    def peak_bandwidth_gb_s(self) -> float | None:
+        """As `Device`'s, from `attributes`."""
+
+    @property
+    def peak_fp32_tflops(self) -> float | None:
+        """As `Device`'s, from `attributes`."""
+
+    @property
+    def peak_fp64_tflops(self) -> float | None:
+        """As `Device`'s, from `attributes`."""
+
+    @property
+    def process_count(self) -> int | None:
+        """Compute processes. A container may see fewer than there are."""
+
+    @property
+    def total_memory(self) -> int | None:
+        """Bytes. Equals `Device.total_memory`."""
+
+    @property
+    def uuid(self) -> str:
+        """'GPU-...' or 'MIG-...'."""
+
+class Evidence:
+    """What was observed of the driver, before any judgement. None means unknown."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "visible_devices",
+        "device_order",
+        "mask_ignored",
+        "cuda_error",
+        "nvml_error",
+        "helper_problem",
+        "runtime_version",
+        "libcuda_path",
+        "libcuda_supports",
+        "kernel_module_version",
+        "nvidia_pci_devices",
+        "in_container",
+        "uvm_module_loaded",
+        "uvm_node_present",
+        "denied_nodes",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def cuda_error(self) -> int | None:
+        """The result of starting CUDA; 0 is success."""
+
+    @property
+    def denied_nodes(self) -> list[str]:
+        """Device nodes that this user may not open."""
+
+    @property
+    def device_order(self) -> str | None:
+        """CUDA_DEVICE_ORDER, if set."""
+
+    @property
+    def helper_problem(self) -> str | None:
+        """Why the helper gave no answer."""
+
+    @property
+    def in_container(self) -> bool | None:
+        """Whether this is a container."""
+
+    @property
+    def kernel_module_version(self) -> str | None:
+        """Of the nvidia module."""
+
+    @property
+    def libcuda_path(self) -> str | None:
+        """The libcuda that was loaded."""
+
+    @property
+    def libcuda_supports(self) -> tuple[int, int] | None:
+        """The newest CUDA that it supports."""
+
+    @property
+    def mask_ignored(self) -> bool:
+        """CUDA had started under another mask."""
+
+    @property
+    def nvidia_pci_devices(self) -> int | None:
+        """NVIDIA devices on the PCI bus."""
+
+    @property
+    def nvml_error(self) -> int | None:
+        """The result of starting NVML; 0 is success."""
+
+    @property
+    def runtime_version(self) -> tuple[int, int] | None:
+        """The CUDA runtime that was tried."""
+
+    @property
+    def uvm_module_loaded(self) -> bool | None:
+        """Whether nvidia_uvm is loaded."""
+
+    @property
+    def uvm_node_present(self) -> bool | None:
+        """Whether /dev/nvidia-uvm exists."""
+
+    @property
+    def visible_devices(self) -> str | None:
+        """CUDA_VISIBLE_DEVICES, if set."""
+
+class Machine:
+    """A record of a machine's GPUs, from `scan`, `capture` or a snapshot."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "name",
+        "description",
+        "taken_at",
+        "driver_version",
+        "cuda_version",
+        "gpus",
+        "failed",
+        "peers",
+        "mask_notes",
+        "evidence",
+        "live",
+    )
+
+    @staticmethod
+    def example(name: str) -> Machine:
+        """A bundled snapshot. Its `description` says what was recorded."""
+
+    @staticmethod
+    def example_names() -> list[str]:
+        """The names that `example` takes."""
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Machine:
+        """As `load`, from the file's contents."""
+
+    @staticmethod
+    def load(path: os.PathLike[str] | str | bytes) -> Machine:
+        """Read a snapshot. SnapshotError names the file and the field."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def anonymized(self) -> Machine:
+        """A copy with the host name, UUIDs, processes and home folders replaced consistently."""
+
+    def find(self, name: Device | int | str) -> Gpu:
+        """The GPU with this ordinal, UUID, unique UUID prefix or PCI address."""
+
+    def renamed(self, name: str) -> Machine:
+        """A copy under another name."""
+
+    def save(self, path: os.PathLike[str] | str | bytes) -> None:
+        """Write a snapshot in one step, or leave the file as it was."""
+
+    def to_json(self) -> str:
+        """The text that `save` writes."""
+
+    @property
+    def cuda_version(self) -> tuple[int, int] | None:
+        """The newest CUDA that the driver supports."""
+
+    @property
+    def description(self) -> str | None:
+        """For an example: what was recorded, and what was filled in."""
+
+    @property
+    def driver_version(self) -> str | None:
+        """Such as '580.178.04'."""
+
+    @property
+    def evidence(self) -> Evidence:
+        """What `diagnose` judges. `capture()` fills most of it."""
+
+    @property
+    def failed(self) -> list[FailedGpu]:
+        """GPUs that do not answer."""
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        """All working GPUs and MIG slices, hidden ones too."""
+
+    @property
+    def live(self) -> bool:
+        """False if it came from a snapshot."""
+
+    @property
+    def mask_notes(self) -> list[str]:
+        """Parts of CUDA_VISIBLE_DEVICES that CUDA ignores or misreads."""
+
+    @property
+    def name(self) -> str:
+        """The host name, unless changed."""
+
+    @property
+    def peers(self) -> PeerMatrix:
+        """Access and links, over `visible`."""
+
+    @property
+    def taken_at(self) -> str | None:
+        """UTC, as '2026-01-31T12:00:00Z'."""
+
+    @property
+    def visible(self) -> list[Gpu]:
+        """What CUDA would enumerate, in its order."""
+
+class Severity(enum.IntEnum):
+    """How much a finding matters."""
+
+    INFO = 0
+    WARNING = 1
+    ERROR = 2
+
+class Finding:
+    """One judgement of the evidence."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("id", "severity", "cause", "evidence", "remedy", "gpu")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def cause(self) -> str:
+        """What is wrong, in one line."""
+
+    @property
+    def evidence(self) -> str:
+        """What was observed."""
+
+    @property
+    def gpu(self) -> str | None:
+        """The UUID of the GPU concerned, if it is about one."""
+
+    @property
+    def id(self) -> str:
+        """Stable, such as 'no_driver'."""
+
+    @property
+    def remedy(self) -> str:
+        """What to do."""
+
+    @property
+    def severity(self) -> Severity:
+        """Only an error makes a diagnosis not ok."""
+
+class Diagnosis:
+    """What is wrong with a machine, if anything."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("findings",)
+
+    def __bool__(self) -> bool: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def findings(self) -> list[Finding]:
+        """Most severe first."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+
+class Visibility:
+    """What the driver makes of a CUDA_VISIBLE_DEVICES."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("indices", "error_code", "notes")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def error_code(self) -> int:
+        """What starting CUDA returns: 0, 100 or 101."""
+
+    @property
+    def indices(self) -> list[int]:
+        """Positions in `uuids`, in the order of their ordinals."""
+
+    @property
+    def notes(self) -> list[str]:
+        """One for each entry that is ignored or misread."""
+
+def capture(timeout: float = 30.0) -> Machine:
+    """`scan()`, plus status, CUDA's own view and evidence, all from the helper. Cost: survey.
+
+    A hang or crash in the driver becomes `evidence.helper_problem`."""
+
 def cudaDeviceCanAccessPeer(device: Device | int | str, peerDevice: Device | int | str) -> int:
     """1 if `device` could reach memory on `peerDevice`, else 0. Cost: describe."""
 
@@ -706,6 +1293,9 @@ def device_count() -> int:
 
 def devices() -> list[Device]:
     """All visible devices. Cost: describe."""
+
+def diagnose(machine: Machine | None = None, *, timeout: float = 30.0) -> Diagnosis:
+    """Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey."""
 
 def fp32_lanes_per_sm(major: int, minor: int) -> int | None:
     """FP32 lanes (CUDA cores) in a multiprocessor of that compute capability, if known."""
@@ -732,3 +1322,9 @@ def maxBufferSizeAlignedByBlock(
     availableBytes: int, blockDims: collections.abc.Sequence[int], elementBytes: int
 ) -> int:
     """How many elements fit, counting whole rows (two dimensions) or layers (three)."""
+
+def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str]) -> Visibility:
+    """Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's order."""
+
+def scan() -> Machine:
+    """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey."""

@@ -1,12 +1,15 @@
 """Helpers that the tests share."""
 
+import contextlib
 import ctypes
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import textwrap
+import time
 import warnings
 from pathlib import Path
 
@@ -106,3 +109,46 @@ def in_fork(function):
 
 def pickled_copies(value):
     return [pickle.loads(pickle.dumps(value, p)) for p in range(pickle.HIGHEST_PROTOCOL + 1)]
+
+
+def run_command(*arguments, status=0, stdin=None, **environment):
+    """Run `mrcudapy`, which must end with `status` and never with a traceback."""
+    done = subprocess.run(
+        [sys.executable, "-m", "mrcudapy", *map(str, arguments)],
+        env={**os.environ, "COLUMNS": "80", **environment},
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert "Traceback" not in done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def command_json(*arguments, **options):
+    return json.loads(run_command(*arguments, "--json", **options).stdout)
+
+
+def child_processes():
+    """Zombies too."""
+    parent = f"PPid:\t{os.getpid()}\n"
+    found = []
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            found += [int(path.parent.name)] * (parent in path.read_text())
+    return found
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+def interrupt_soon():
+    """Ctrl-C, 0.3 s from now."""
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)

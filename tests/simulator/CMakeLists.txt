@@ -5,7 +5,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${folder})
 set(CMAKE_CXX_VISIBILITY_PRESET default)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime_*.cpp)
-add_library(simulator SHARED state.cpp control.cpp visibility.cpp ${runtime_sources})
+add_library(simulator SHARED state.cpp control.cpp files.cpp visibility.cpp ${runtime_sources})
 target_include_directories(simulator PUBLIC .)
 target_link_libraries(simulator PUBLIC mrcudapy_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(simulator PRIVATE MACHINES_DIR="${PROJECT_SOURCE_DIR}/tests/machines"
@@ -17,6 +17,9 @@ function(add_stand_in target name)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1)
 endfunction()
 add_stand_in(simulated_driver cuda driver.cpp)
+add_stand_in(simulated_nvml nvidia-ml nvml.cpp nvml_links.cpp nvml_readings.cpp)
 
 mrcudapy_add_library(simulated_mrcudapy simulator ${folder})
-add_dependencies(simulated_mrcudapy simulated_driver)
+add_dependencies(simulated_mrcudapy simulated_driver simulated_nvml)
+# The product's reads of /proc, /sys and /dev go to files.cpp.
+target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=fopen,--wrap=access,--wrap=realpath)

@@ -17,12 +17,12 @@ std::string digits_of(const std::string& uuid) {
 }
 
 Gpu* by_uuid(const std::string& token, Machine& machine) {
-    if (token.size() <= 4 || digits_of(token).empty()) return nullptr;
+    if (token.size() <= 4 || (!token.starts_with("GPU-") && !token.starts_with("MIG-")))
+        return nullptr;
     Gpu* found = nullptr;
     for (Gpu& gpu : machine.gpus) {
         const std::string uuid = gpu.text("uuid");
-        if (!token.starts_with(uuid.substr(0, 4)) || !digits_of(uuid).starts_with(digits_of(token)))
-            continue;
+        if (!digits_of(uuid).starts_with(digits_of(token))) continue;
         if (found != nullptr || gpu.spec.contains("lost")) return nullptr;
         found = &gpu;
     }

@@ -6,6 +6,7 @@
 #include "mrcudapy/export.hpp"
 
 // Bad arguments throw std::invalid_argument, std::out_of_range or std::overflow_error.
+// Files that cannot be read or written throw std::filesystem::filesystem_error.
 
 namespace mrcudapy {
 
@@ -33,6 +34,12 @@ public:
 class MRCUDAPY_API OutOfMemoryError : public CudaError {
 public:
     using CudaError::CudaError;
+};
+
+/// A snapshot is malformed, or was asked for something that needs the live machine.
+class MRCUDAPY_API SnapshotError : public std::invalid_argument {
+public:
+    using std::invalid_argument::invalid_argument;
 };
 
 }  // namespace mrcudapy

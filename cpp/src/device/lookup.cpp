@@ -40,21 +40,13 @@ const DeviceFacts& find_ordinal(int ordinal) {
 }
 
 const DeviceFacts& find_id(std::string_view id) {
-    const std::string_view text = trim(id);
-    // Longer runs of digits can only be meant as the start of a UUID.
-    if (const auto number = parse_unsigned(text); number && text.size() <= 4) {
-        return find_ordinal(static_cast<int>(*number));
-    }
-    const auto address = normal_pci_address(text);
-    const std::string digits = text.starts_with('-') ? "" : uuid_digits(text);
+    const GpuName name(id);
+    if (const auto ordinal = name.ordinal()) return find_ordinal(*ordinal);
     std::vector<int> matches;
     for (int ordinal = 0, count = runtime().device_count; ordinal < count; ++ordinal) {
         try {
             const DeviceFacts& facts = device_facts(ordinal);
-            if (facts.pci_bus_id == address ||
-                (!digits.empty() && uuid_digits(facts.uuid).starts_with(digits))) {
-                matches.push_back(ordinal);
-            }
+            if (name.matches(ordinal, facts.uuid, facts.pci_bus_id)) matches.push_back(ordinal);
         } catch (const CudaError&) {
             continue;  // A broken device must not hide the others.
         }

@@ -1,7 +1,6 @@
-// PeerMatrix from the live driver.
+#include "device/peer_query.hpp"
 
-#include "device/runtime.hpp"
-#include "mrcudapy/peer_matrix.hpp"
+#include "device/nvml_topology.hpp"
 #include "system/failure.hpp"
 
 namespace mrcudapy {
@@ -31,7 +30,18 @@ PeerLink query_link(const Device& accessor, const Device& peer) {
     return link;
 }
 
-PeerMatrix query(const std::vector<Device>& devices) {
+PeerMatrix query_all(const std::vector<Device>& devices) {
+    PeerMatrix matrix = query_peers(devices);
+    if (devices.size() < 2 || start_nvml() != NVML_SUCCESS) return matrix;
+    std::vector<nvmlDevice_t> handles;
+    handles.reserve(devices.size());
+    for (const Device& device : devices) handles.push_back(nvml_handle(device.uuid()));
+    return with_paths(matrix, NvmlTopology(handles).links());
+}
+
+}  // namespace
+
+PeerMatrix detail::query_peers(const std::vector<Device>& devices) {
     std::vector<int> ordinals;
     std::vector<PeerLink> links;
     for (const Device& accessor : devices) {
@@ -41,10 +51,17 @@ PeerMatrix query(const std::vector<Device>& devices) {
     return {std::move(ordinals), std::move(links)};
 }
 
-}  // namespace
+PeerMatrix detail::with_paths(const PeerMatrix& matrix, const std::vector<PeerLink>& paths) {
+    std::vector<PeerLink> links = matrix.links();
+    for (std::size_t i = 0; i < links.size(); ++i) {
+        links[i].path = paths.at(i).path;
+        links[i].nvlink_count = paths.at(i).nvlink_count;
+    }
+    return {matrix.ordinals(), std::move(links)};
+}
 
 PeerMatrix::PeerMatrix() : PeerMatrix(devices()) {}
 
-PeerMatrix::PeerMatrix(const std::vector<Device>& devices) : PeerMatrix(query(devices)) {}
+PeerMatrix::PeerMatrix(const std::vector<Device>& devices) : PeerMatrix(query_all(devices)) {}
 
 }  // namespace mrcudapy

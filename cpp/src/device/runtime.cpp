@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "mrcudapy/errors.hpp"
+#include "system/causes.hpp"
 #include "system/failure.hpp"
+#include "system/gather.hpp"
 #include "system/identifiers.hpp"
 #include "system/process.hpp"
 
@@ -37,22 +39,26 @@ void find_driver_call(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(address);
 }
 
-[[noreturn]] void fail_to_start(int code, int driver_version) {
-    if (code == cudaErrorInsufficientDriver && driver_version == 0) {
-        throw DeviceNotFoundError(code, "NVIDIA GPU error: no CUDA driver found.");
-    }
-    if (code == cudaErrorNoDevice) {
-        throw DeviceNotFoundError(code, "NVIDIA GPU error: no CUDA device found.");
-    }
-    fail(code, "start CUDA");
+[[noreturn]] void fail_to_start(int code) {
+    if (code == cudaErrorInitializationError) fail(code, "start CUDA");
+    Evidence evidence;
+    gather_environment(evidence);
+    gather_system(evidence);
+    gather_start(evidence, code);
+    const Finding finding = start_failure(evidence).value_or(Finding{});
+    const std::string message = cat("NVIDIA GPU error: ", finding.cause, " (", error_name(code),
+                                    ", ", code, "). ", finding.remedy);
+    if (code == cudaErrorNoDevice || finding.id == "no_driver")
+        throw DeviceNotFoundError(code, message);
+    throw CudaError(code, message);
 }
 
 std::unique_ptr<State> start() {
     auto state = std::make_unique<State>();
     int code = cudaGetDeviceCount(&state->device_count);
     if (code == cudaSuccess && state->device_count == 0) code = cudaErrorNoDevice;
-    if (cudaDriverGetVersion(&state->driver_version) != cudaSuccess) state->driver_version = 0;
-    if (code != cudaSuccess) fail_to_start(code, state->driver_version);
+    if (code != cudaSuccess) fail_to_start(code);
+    check(cudaDriverGetVersion(&state->driver_version), [] { return "read the driver's version"; });
     find_driver_call(state->driver.get_context, "cuCtxGetCurrent");
     find_driver_call(state->driver.set_context, "cuCtxSetCurrent");
     find_driver_call(state->driver.context_device, "cuCtxGetDevice");

@@ -10,7 +10,7 @@ namespace mrcudapy {
 CudaError::CudaError(int code, const std::string& message)
     : std::runtime_error(message), code_(code) {}
 
-std::string CudaError::name() const { return cudaGetErrorName(static_cast<cudaError_t>(code_)); }
+std::string CudaError::name() const { return std::string(detail::error_name(code_)); }
 
 namespace detail {
 namespace {
@@ -45,6 +45,11 @@ constexpr std::array advice_table = std::to_array<Advice>({
 });
 
 }  // namespace
+
+std::string_view error_name(int code) {
+    const bool in_range = code >= 0 && code <= cudaErrorUnknown;
+    return cudaGetErrorName(in_range ? static_cast<cudaError_t>(code) : cudaErrorUnknown);
+}
 
 std::string_view advice_for(int code) {
     const auto* found = std::ranges::find(advice_table, code, &Advice::code);

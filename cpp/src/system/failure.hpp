@@ -16,6 +16,9 @@ constexpr Version decode_version(int number) { return {number / 1000, number % 1
 /// The runtime that this library is linked with.
 constexpr Version runtime_version = decode_version(CUDART_VERSION);
 
+/// "cudaErrorNoDevice"
+std::string_view error_name(int code);
+
 /// What to do about `code`, or "" if its name says it all.
 std::string_view advice_for(int code);
 

@@ -13,11 +13,14 @@ struct Field {
     const char* name;
     T Owner::* member;
     const char* doc;
+    /// If false, snapshots and equality pass over it.
+    bool saved;
 };
 
 template <class Owner, class T>
-constexpr Field<Owner, T> field(const char* name, T Owner::* member, const char* doc) {
-    return {name, member, doc};
+constexpr Field<Owner, T> field(const char* name, T Owner::* member, const char* doc,
+                                bool saved = true) {
+    return {name, member, doc, saved};
 }
 
 /// Specialise with `static constexpr std::tuple list{field(...), ...}`.
@@ -30,6 +33,15 @@ concept Record = requires { Fields<T>::list; };
 template <Record T, class Visit>
 void for_each_field(const Visit& visit) {
     std::apply([&](const auto&... each) { (visit(each), ...); }, Fields<T>::list);
+}
+
+template <Record T>
+bool saved_fields_equal(const T& a, const T& b) {
+    bool equal = true;
+    for_each_field<T>([&](const auto& each) {
+        equal = equal && (!each.saved || a.*each.member == b.*each.member);
+    });
+    return equal;
 }
 
 template <class Enum>

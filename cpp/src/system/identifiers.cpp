@@ -46,4 +46,22 @@ std::optional<std::string> normal_pci_address(std::string_view text) {
     return out.data();
 }
 
+GpuName::GpuName(std::string_view text) {
+    text = trim(text);
+    // Longer runs of digits can only be meant as the start of a UUID.
+    if (const auto number = parse_unsigned(text); number && text.size() <= 4) {
+        ordinal_ = static_cast<int>(*number);
+    } else if (!text.starts_with('-')) {
+        address_ = normal_pci_address(text);
+        digits_ = uuid_digits(text);
+    }
+}
+
+bool GpuName::matches(std::optional<int> ordinal, std::string_view uuid,
+                      const std::optional<std::string>& pci_bus_id) const {
+    if (ordinal_) return ordinal == ordinal_;
+    if (address_) return pci_bus_id == address_;
+    return !digits_.empty() && uuid_digits(uuid).starts_with(digits_);
+}
+
 }  // namespace mrcudapy::detail

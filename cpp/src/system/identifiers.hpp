@@ -17,4 +17,19 @@ std::string uuid_digits(std::string_view text);
 /// CUDA's spelling ("0000:3B:00.0") of [domain:]bus:device[.function].
 std::optional<std::string> normal_pci_address(std::string_view text);
 
+/// How a user names a GPU: an ordinal, a UUID, a prefix of one, or a PCI address.
+class GpuName {
+public:
+    explicit GpuName(std::string_view text);
+
+    std::optional<int> ordinal() const { return ordinal_; }
+    bool matches(std::optional<int> ordinal, std::string_view uuid,
+                 const std::optional<std::string>& pci_bus_id) const;
+
+private:
+    std::optional<int> ordinal_;
+    std::optional<std::string> address_;
+    std::string digits_;
+};
+
 }  // namespace mrcudapy::detail

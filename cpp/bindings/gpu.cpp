@@ -1,0 +1,34 @@
+#include "classes.hpp"
+#include "machine/machine_fields.hpp"
+#include "topics.hpp"
+
+namespace mrcudapy::bindings {
+
+void bind_gpu(py::module_& module) {
+    bind_record<GpuProcess>(module, "GpuProcess", "A process that uses a GPU.");
+    bind_record<GpuStatus>(module, "GpuStatus",
+                           "A GPU's readings at one moment. None means unknown.");
+    bind_record<FailedGpu>(module, "FailedGpu",
+                           "A GPU that the driver lists, but that does not answer.");
+    bind_record<Gpu>(
+        module, "Gpu",
+        "A record of one GPU or MIG slice. Unlike a `Device`, it can travel. None means unknown.",
+        {"ordinal", "name", "uuid", "free_memory"})
+        .def("__hash__", [](const Gpu& self) { return py::hash(py::str(self.uuid)); })
+        .def("status", on_self(&Gpu::status), Released(),
+             "Fresh readings. Raises SnapshotError unless `live`. Cost: survey.")
+        .def("device", on_self(&Gpu::device), Released(),
+             "The handle with this UUID. Raises SnapshotError unless `live`. Cost: describe.")
+        .def("param", on_self(&Gpu::param), "param"_a, "One parameter, if it was recorded.")
+        .def("params", on_self(&Gpu::params), "The parameters that were recorded.")
+        .def_property_readonly("cuda_cores", on_self(&Gpu::cuda_cores),
+                               "As `Device`'s, from `attributes`.")
+        .def_property_readonly("peak_bandwidth_gb_s", on_self(&Gpu::peak_bandwidth_gb_s),
+                               "As `Device`'s, from `attributes`.")
+        .def_property_readonly("peak_fp32_tflops", on_self(&Gpu::peak_fp32_tflops),
+                               "As `Device`'s, from `attributes`.")
+        .def_property_readonly("peak_fp64_tflops", on_self(&Gpu::peak_fp64_tflops),
+                               "As `Device`'s, from `attributes`.");
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,13 @@
+#include <array>
+
+#include "machine/views.hpp"
+#include "system/helper.hpp"
+
+int main(int argc, char** argv) {
+    using namespace mrcudapy::detail;
+    constexpr auto jobs = std::to_array<HelperJob>({
+        {"nvml", serve_nvml_view},
+        {"cuda", serve_cuda_view},
+    });
+    return serve_helper({argv, static_cast<std::size_t>(argc)}, jobs);
+}

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mrcudapy/device.hpp"
+#include "mrcudapy/export.hpp"
+#include "mrcudapy/gpu_status.hpp"
+
+namespace mrcudapy {
+
+/// A record of one GPU or MIG slice. Unlike a Device, it can travel. Empty means unknown.
+struct MRCUDAPY_API Gpu {
+    std::string uuid;
+    std::string name;
+    Version compute_capability;
+    /// CUDA's number for it in the process that scanned; empty if hidden or unknown.
+    std::optional<int> ordinal;
+    /// Why it has no ordinal.
+    std::optional<std::string> hidden_reason;
+    /// `nvidia-smi`'s number for it. A slice has its parent's.
+    std::optional<int> index;
+    std::optional<std::string> pci_bus_id;
+    /// Set for a MIG slice.
+    std::optional<std::string> parent_uuid;
+    /// The newest CUDA that its driver supports.
+    std::optional<Version> cuda_version;
+    /// Equals Device::total_memory().
+    std::optional<std::uint64_t> total_memory;
+    std::optional<std::uint64_t> free_memory;
+    /// "NVML", or "MemAvailable" for a GPU that shares the host's memory.
+    std::optional<std::string> free_memory_source;
+    std::optional<ComputeMode> compute_mode;
+    /// Compute processes. A container may see fewer than there are.
+    std::optional<int> process_count;
+    std::optional<int> numa_node;
+    std::optional<std::vector<int>> cpu_affinity;
+    /// Active NVLinks.
+    std::optional<int> nvlink_count;
+    /// Filled by capture().
+    std::optional<GpuStatus> last_status;
+    std::optional<std::map<Attribute, int>> attributes;
+    /// False if it came from a snapshot. Equality ignores it.
+    bool live = true;
+
+    /// Fresh readings. Throws SnapshotError unless live. Cost: survey.
+    GpuStatus status() const;
+    /// The handle with this UUID. Throws SnapshotError unless live. Cost: describe.
+    Device device() const;
+
+    /// As Device's, from the recorded attributes.
+    std::optional<ParamValue> param(ECudaDeviceParam param) const;
+    std::map<ECudaDeviceParam, ParamValue> params() const;
+    std::optional<int> cuda_cores() const;
+    std::optional<double> peak_bandwidth_gb_s() const;
+    std::optional<double> peak_fp32_tflops() const;
+    std::optional<double> peak_fp64_tflops() const;
+
+    bool operator==(const Gpu& other) const;
+};
+
+/// "GPU 0 (NVIDIA H100 80GB HBM3)", with the start of the UUID if it has no ordinal.
+MRCUDAPY_API std::string to_string(const Gpu& gpu);
+
+/// A GPU that the driver lists, but that does not answer.
+struct FailedGpu {
+    /// Its place in the driver's list.
+    int position = 0;
+    std::string error;
+    std::optional<std::string> uuid;
+
+    bool operator==(const FailedGpu&) const = default;
+};
+
+}  // namespace mrcudapy

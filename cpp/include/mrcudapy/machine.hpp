@@ -1,0 +1,68 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "mrcudapy/evidence.hpp"
+#include "mrcudapy/export.hpp"
+#include "mrcudapy/gpu.hpp"
+#include "mrcudapy/peer_matrix.hpp"
+#include "mrcudapy/waiting.hpp"
+
+namespace mrcudapy {
+
+/// A record of a machine's GPUs. docs/snapshots.md describes its saved form.
+struct MRCUDAPY_API Machine {
+    /// The host name, unless changed.
+    std::string name;
+    /// For an example: what was recorded, and what was filled in.
+    std::optional<std::string> description;
+    /// UTC, as "2026-01-31T12:00:00Z".
+    std::optional<std::string> taken_at;
+    std::optional<std::string> driver_version;
+    /// The newest CUDA that the driver supports.
+    std::optional<Version> cuda_version;
+    /// All working GPUs and MIG slices, hidden ones too.
+    std::vector<Gpu> gpus;
+    std::vector<FailedGpu> failed;
+    /// Over visible().
+    PeerMatrix peers{{}, {}};
+    /// Parts of CUDA_VISIBLE_DEVICES that CUDA ignores or misreads.
+    std::vector<std::string> mask_notes;
+    Evidence evidence;
+    /// False if it came from a snapshot. Equality ignores it.
+    bool live = true;
+
+    /// What CUDA would enumerate, in its order.
+    std::vector<Gpu> visible() const;
+    /// By ordinal, UUID, unique UUID prefix or PCI address. Throws DeviceNotFoundError.
+    const Gpu& find(std::string_view id) const;
+    /// A copy with the host name, UUIDs, processes and home folders replaced, each the same way
+    /// wherever it appears.
+    Machine anonymized() const;
+
+    std::string to_json() const;
+    /// Replaces the file in one step, or leaves it as it was.
+    void save(const std::filesystem::path& path) const;
+    /// Both throw SnapshotError, which names the source and the field.
+    static Machine from_json(std::string_view bytes, std::string_view source = "the snapshot");
+    static Machine load(const std::filesystem::path& path);
+    /// A bundled snapshot.
+    static Machine example(std::string_view name);
+    static std::vector<std::string> example_names();
+
+    bool operator==(const Machine& other) const;
+};
+
+/// The machine as NVML sees it; the helper is asked only what NVML cannot settle. A missing or
+/// broken driver gives an empty result, not an error. Cost: survey.
+MRCUDAPY_API Machine scan();
+
+/// scan(), plus each GPU's status, CUDA's own view and the evidence for diagnose(). The driver is
+/// asked from the helper, so a hang or crash becomes `evidence.helper_problem`. Cost: survey.
+MRCUDAPY_API Machine capture(Seconds timeout = Seconds(30));
+
+}  // namespace mrcudapy

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "machine/views.hpp"
+
+namespace mrcudapy::detail {
+
+/// Builds a Machine from NVML's view, and from CUDA's where that is needed or wanted.
+class Assembly {
+public:
+    /// `evidence` holds the environment, and whatever else has been gathered.
+    Assembly(View nvml, Evidence evidence);
+
+    /// Whether NVML lacks a fact that CUDA has, or cannot tell CUDA's order.
+    bool needs_cuda() const;
+    /// Asks the helper. A failure leaves NVML's facts as they are.
+    void ask_cuda(Seconds timeout);
+    Machine finish() &&;
+
+private:
+    /// The UUID digits of each ordinal.
+    using Order = std::vector<std::string>;
+
+    bool lacks_facts() const;
+    bool order_is_open() const;
+    /// The mask applied to NVML's order. Right only if that is also CUDA's.
+    Visibility predict() const;
+    std::optional<Order> expected_order() const;
+    std::string hidden_reason() const;
+    void merge_facts(const View& cuda);
+    PeerMatrix peers_of(const std::vector<Gpu>& visible) const;
+
+    View nvml_;
+    std::optional<View> cuda_;
+    Machine machine_;
+};
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,67 @@
+#include "mrcudapy/gpu.hpp"
+
+#include "device/derived.hpp"
+#include "machine/liveness.hpp"
+#include "machine/machine_fields.hpp"
+#include "machine/nvml_readings.hpp"
+#include "system/host.hpp"
+#include "system/text.hpp"
+
+namespace mrcudapy {
+
+using namespace detail;
+
+namespace {
+
+AttributeSource source(const Gpu& gpu) {
+    return [&gpu](Attribute attribute) -> std::optional<int> {
+        if (attribute == Attribute::compute_capability_major) return gpu.compute_capability.major;
+        if (attribute == Attribute::compute_capability_minor) return gpu.compute_capability.minor;
+        if (!gpu.attributes || !gpu.attributes->contains(attribute)) return std::nullopt;
+        return gpu.attributes->at(attribute);
+    };
+}
+
+ParamSource param_source(const Gpu& gpu) {
+    return {gpu.name, gpu.ordinal, gpu.total_memory, source(gpu)};
+}
+
+}  // namespace
+
+GpuStatus Gpu::status() const {
+    require_live(*this, "read the status of");
+    GpuStatus now = read_status(*this);
+    if (free_memory_source == "MemAvailable") now.free_memory = available_host_memory();
+    return now;
+}
+
+Device Gpu::device() const {
+    require_live(*this, "open");
+    return Device(uuid);
+}
+
+std::optional<ParamValue> Gpu::param(ECudaDeviceParam param) const {
+    return read_param(param_source(*this), param);
+}
+std::map<ECudaDeviceParam, ParamValue> Gpu::params() const {
+    return read_params(param_source(*this));
+}
+std::optional<int> Gpu::cuda_cores() const { return detail::cuda_cores(source(*this)); }
+std::optional<double> Gpu::peak_bandwidth_gb_s() const {
+    return detail::peak_bandwidth_gb_s(source(*this));
+}
+std::optional<double> Gpu::peak_fp32_tflops() const {
+    return detail::peak_fp32_tflops(source(*this));
+}
+std::optional<double> Gpu::peak_fp64_tflops() const {
+    return detail::peak_fp64_tflops(source(*this));
+}
+
+bool Gpu::operator==(const Gpu& other) const { return saved_fields_equal(*this, other); }
+
+std::string to_string(const Gpu& gpu) {
+    return printable(
+        cat(gpu.ordinal ? cat("GPU ", *gpu.ordinal) : gpu.uuid.substr(0, 12), " (", gpu.name, ")"));
+}
+
+}  // namespace mrcudapy

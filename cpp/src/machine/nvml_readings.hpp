@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mrcudapy/gpu.hpp"
+#include "system/nvml.hpp"
+
+namespace mrcudapy::detail {
+
+struct NvmlMemory {
+    /// As CUDA counts it: less what the driver reserves.
+    std::optional<std::uint64_t> total;
+    std::optional<std::uint64_t> free;
+};
+
+NvmlMemory read_memory(nvmlDevice_t handle);
+
+/// Compute processes, without their names.
+std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle);
+
+GpuStatus read_status(const Gpu& gpu);
+
+}  // namespace mrcudapy::detail

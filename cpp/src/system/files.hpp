@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mrcudapy::detail {
+
+/// The text of a file in /proc or /sys, trimmed, if it can be read.
+std::optional<std::string> read_system_file(const std::string& path);
+
+bool path_exists(const std::string& path);
+/// Whether it exists, but may not be read and written.
+bool access_denied(const std::string& path);
+
+/// Throws std::filesystem::filesystem_error for `errno`.
+[[noreturn]] void fail_on_file(const std::string& action, const std::filesystem::path& path);
+
+/// At most `limit` bytes of a file or pipe.
+std::string read_file(const std::filesystem::path& path, std::size_t limit);
+
+/// False, with `errno` set, on failure.
+bool write_all(int descriptor, std::string_view bytes);
+
+/// Replaces a file in one step. A symbolic link is followed; a pipe or device is written to.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace mrcudapy::detail

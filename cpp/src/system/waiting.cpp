@@ -1,0 +1,36 @@
+#include "mrcudapy/waiting.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <stdexcept>
+
+#include "system/deadline.hpp"
+#include "system/text.hpp"
+
+namespace mrcudapy {
+namespace {
+std::atomic<void (*)()> interrupt_check{nullptr};
+}
+
+void set_interrupt_check(void (*check)()) noexcept { interrupt_check = check; }
+
+namespace detail {
+
+void check_interrupt() {
+    if (auto* check = interrupt_check.load()) check();
+}
+
+Deadline::Deadline(Seconds timeout) : timeout_(timeout) {
+    if (std::isnan(timeout.count()) || timeout.count() < 0) {
+        throw std::invalid_argument(
+            cat("timeout must be 0 or more seconds, not ", fixed(timeout.count(), 1)));
+    }
+}
+
+Seconds Deadline::left() const {
+    return std::max(Seconds(0), timeout_ - Seconds(std::chrono::steady_clock::now() - start_));
+}
+
+}  // namespace detail
+}  // namespace mrcudapy

@@ -1,0 +1,44 @@
+"""The `mrcudapy` command. Each subcommand is a module with `run(args) -> int`."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import mrcudapy
+from mrcudapy.cli.output import printable
+from mrcudapy.cli.parser import parse
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit 0 for an answer, 1 for a failed check, 2 for bad usage or input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parse(argv)
+    if args.cmake_dir:
+        print(Path(mrcudapy.__file__).parent / "lib" / "cmake" / "mrcudapy")
+        return 0
+    try:
+        # Imported late, so that a command loads only what it needs.
+        status: int = importlib.import_module(f"mrcudapy.cli.{args.command}").run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (ValueError, LookupError, OSError, RuntimeError) as error:
+        print("mrcudapy:", "\n".join(map(printable, explain(error).split("\n"))), file=sys.stderr)
+        if args.command == "run":
+            return 125
+        return 2 if isinstance(error, ValueError | LookupError | OSError) else 1
+    return status

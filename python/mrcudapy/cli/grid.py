@@ -1,0 +1,28 @@
+"""A square of short cells, one row and column for each GPU."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.text import Text
+
+from mrcudapy.cli.terminal import console, text
+
+
+def fits(names: Sequence[object], cell_width: int) -> bool:
+    return max(len(str(name)) for name in names) + len(names) * (cell_width + 1) <= console().width
+
+
+def grid(names: Sequence[object], cell: Callable[[int, int], Text]) -> Iterator[Text]:
+    """Its lines. Columns that do not fit the terminal continue in a block below."""
+    cells = [[cell(a, b) for b in range(len(names))] for a in range(len(names))]
+    titles = [text(name, "bold cyan") for name in names]
+    margin = max(map(len, titles))
+    width = 1 + max(margin, *(len(each) for row in cells for each in row))
+    per_block = max(1, (console().width - margin) // width)
+    for start in range(0, len(names), per_block):
+        if start:
+            yield text("")
+        for title, row in zip([text(""), *titles], [titles, *cells], strict=True):
+            line = Text(" " * (margin - len(title))) + title
+            for each in row[start : start + per_block]:
+                line += Text(" " * (width - len(each))) + each
+            yield line

@@ -1,0 +1,123 @@
+"""`mrcudapy show`: everything about each GPU."""
+
+import argparse
+
+from rich.table import Table
+
+from mrcudapy import Attribute, Gpu, GpuStatus, capture, diagnose
+from mrcudapy.cli.absence import explain_absence
+from mrcudapy.cli.output import print_json, ranges, record, size, version
+from mrcudapy.cli.source import chosen_gpus, chosen_machine
+from mrcudapy.cli.terminal import heading, labelled, show, text
+
+
+def known(*parts: tuple[str, object]) -> str | None:
+    """Join the parts, each a format and its value, whose value is known."""
+    return ", ".join(form.format(value) for form, value in parts if value is not None) or None
+
+
+def facts(gpu: Gpu) -> dict[str, str | None]:
+    attributes = gpu.attributes or {}
+    return {
+        "UUID": gpu.uuid,
+        "Slice of": gpu.parent_uuid,
+        "Hidden": gpu.hidden_reason,
+        "Place": known(
+            ("PCI {}", gpu.pci_bus_id),
+            ("NUMA node {}", gpu.numa_node),
+            ("CPUs {}", ranges(gpu.cpu_affinity) if gpu.cpu_affinity else None),
+        ),
+        "Compute": known(
+            ("capability {}", version(gpu.compute_capability)),
+            ("{} SMs", attributes.get(Attribute.MULTIPROCESSOR_COUNT)),
+            ("{:,} cores", gpu.cuda_cores),
+            ("{} mode", None if gpu.compute_mode is None else gpu.compute_mode.name.lower()),
+        ),
+        "Memory": known(
+            ("{}", size(gpu.total_memory)),
+            ("{} free", size(gpu.free_memory)),
+            ("{} L2", size(attributes.get(Attribute.L2_CACHE_SIZE))),
+        ),
+        "Peak": known(
+            ("{:,.0f} GB/s", gpu.peak_bandwidth_gb_s),
+            ("{:.1f} TFLOP/s FP32", gpu.peak_fp32_tflops),
+            ("{:.1f} FP64", gpu.peak_fp64_tflops),
+        ),
+        "NVLinks": known(("{} active", gpu.nvlink_count)),
+    }
+
+
+def readings(status: GpuStatus) -> dict[str, str | None]:
+    processes = [
+        known(("{}", p.pid), ("{}", p.name), ("{}", size(p.used_memory))) or ""
+        for p in status.processes or []
+    ]
+    return {
+        "Load": known(
+            ("{}%", status.load_percent),
+            ("{} C", status.temperature_c),
+            ("{:.0f} W", status.power_w),
+            ("limit {:.0f} W", status.power_limit_w),
+        ),
+        "Clocks": known(
+            ("{} MHz", status.clock_mhz),
+            ("at most {}", status.max_clock_mhz),
+            ("held down for {}", " and ".join(status.throttling or []) or None),
+        ),
+        "PCIe": known(
+            ("gen {}", status.pcie_generation),
+            ("x{}", status.pcie_width),
+            ("at most gen {}", status.pcie_max_generation),
+            ("x{}", status.pcie_max_width),
+        ),
+        "ECC errors": known(
+            ("{} corrected", status.ecc_corrected), ("{} uncorrected", status.ecc_uncorrected)
+        ),
+        "Processes": "; ".join(processes) or None,
+    }
+
+
+def section(rows: dict[str, str | None]) -> Table:
+    return labelled(
+        (text(f"  {name}", "dim"), text(value)) for name, value in rows.items() if value is not None
+    )
+
+
+def gpu_json(gpu: Gpu) -> dict[str, object]:
+    derived = ["cuda_cores", "peak_bandwidth_gb_s", "peak_fp32_tflops", "peak_fp64_tflops"]
+    return {
+        **record(gpu),
+        **{name: getattr(gpu, name) for name in derived},
+        "params": {param.name: value for param, value in gpu.params().items()},
+    }
+
+
+def run(args: argparse.Namespace) -> int:
+    machine = chosen_machine(args, capture)
+    gpus = chosen_gpus(machine, args.gpus)
+    if args.json:
+        print_json({"gpus": [gpu_json(gpu) for gpu in gpus]})
+        return 0
+    show(heading(machine))
+    if not gpus:
+        show("")
+        explain_absence(diagnose(machine))
+    for gpu in gpus:
+        title = text("Hidden GPU" if gpu.ordinal is None else f"GPU {gpu.ordinal}", "bold cyan")
+        show(
+            "",
+            title + text(f"  {gpu.name}", "bold"),
+            section(facts(gpu) | (readings(gpu.last_status) if gpu.last_status else {})),
+        )
+        show(
+            "",
+            section(
+                {
+                    param.name: f"{round(value, 4) if isinstance(value, float) else value} {param.unit}"
+                    for param, value in gpu.params().items()
+                }
+            ),
+        )
+        if args.attributes and gpu.attributes:
+            show("", section({name.name: str(value) for name, value in gpu.attributes.items()}))
+    return 0

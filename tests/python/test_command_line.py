@@ -1,0 +1,118 @@
+"""The commands that read a machine."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mrcudapy as mr
+from support import changed_gpus, command_json, run_command
+
+READERS = [[], ["show"], ["topo"], ["doctor"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("no_driver", "No CUDA driver found"), ("no_gpu", "No CUDA device found")]
+)
+def test_no_gpu_is_an_answer(simulate, name, cause):
+    simulate(name)
+    for command in READERS[:3]:
+        output = run_command(*command).stdout
+        assert cause in output
+        assert "mrcudapy --example hgx_h100" in output
+    assert command_json()["diagnosis"]["findings"][0]["cause"].lower() == cause.lower()
+    assert command_json("doctor", status=1)["ok"] is False
+
+
+def test_the_installed_script_works_without_a_driver(driverless):
+    script = Path(sys.executable).with_name("mrcudapy")
+    assert "No CUDA driver found" in subprocess.check_output([script], text=True)
+
+
+def test_the_report(simulate):
+    changes = {1: {"used_memory": 60 << 30, "status": {"load": 97}}, 7: {"lost": True}}
+    simulate("hgx_h100", gpus=changed_gpus("hgx_h100", changes))
+    output = run_command(CUDA_VISIBLE_DEVICES="1,0,9").stdout
+    row = next(line for line in output.splitlines() if line.startswith("  0")).split()
+    assert row[5:10] + row[11:] == ["9.0", "19.2", "GiB", "79.2", "GiB", "97%", "18"]
+    for part in [
+        "1 of 1 pair over NV18",
+        "5 x NVIDIA H100 80GB HBM3: hidden by",
+        "position 7: the GPU has fallen",
+        "'9' is out of range",
+    ]:
+        assert part in output
+    assert command_json()["gpus"][1]["last_status"]["load_percent"] == 97
+
+
+def test_topo_reads_at_a_glance(simulate):
+    simulate("dgx2")
+    rows = [line.split() for line in run_command("topo").stdout.splitlines()]
+    assert ["15", *["N6"] * 15, "."] in rows
+    mesh = run_command("topo", "--example", "v100_cube_mesh").stdout
+    assert "0   . NV1 NV1 NV2 NV2 sys sys sys" in mesh
+    assert "All-to-all groups: 0-3 | 4-7" in mesh
+    assert command_json("topo", "--example", "v100_cube_mesh")["pair_count"] == 16
+
+
+@pytest.mark.parametrize("command", READERS, ids=str)
+def test_foreign_text_stays_text_in_80_columns(simulate, command):
+    name = "[bold red]x[/] :smile: \x1b[2J\x9b\u202e" + "W" * 90
+    odd = {0: {"name": name, "status": {"pcie_width": 1}}}
+    simulate("hgx_h100", gpus=changed_gpus("hgx_h100", odd))
+    output = run_command(*command).stdout
+    assert max(map(len, output.splitlines())) <= 80
+    assert all(line.isprintable() for line in output.split("\n"))
+    assert command == ["topo"] or "[bold red]x[/] :smile:" in output
+
+
+def test_colour_is_for_terminals_that_want_it():
+    arguments = ["--example", "hgx_h100"]
+    assert "\x1b[" in run_command(*arguments, FORCE_COLOR="1", TERM="xterm", NO_COLOR="").stdout
+    assert (
+        "\x1b[" not in run_command(*arguments, FORCE_COLOR="1", TERM="xterm", NO_COLOR="1").stdout
+    )
+    assert run_command(*arguments, PYTHONIOENCODING="ascii").stdout.count("H100 80GB") == 8
+
+
+def test_a_closed_pipe_is_quiet():
+    command = [sys.executable, "-m", "mrcudapy", "show", "--example", "hgx_h100"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_snapshots_go_to_a_pipe_a_file_or_a_folder(simulate, tmp_path):
+    simulate("driver_525")
+    piped = run_command("snapshot", "--name", "rack/7").stdout
+    assert command_json("--from", "-", stdin=piped)["name"] == "rack/7"
+    run_command("snapshot", f"{tmp_path}/all/", "--from", "-", stdin=piped)
+    assert mr.Machine.load(tmp_path / "all" / "rack_7.json") == mr.Machine.from_json(piped)
+    hidden = json.loads(run_command("snapshot", "--anonymize").stdout)
+    assert hidden["name"].startswith("host-")
+    assert hidden["gpus"][0]["uuid"] not in piped
+
+
+def test_show_json_spells_a_gpu_as_a_snapshot_does():
+    (shown,) = command_json("--example", "h100", "show", "0")["gpus"]
+    (saved,) = json.loads(mr.Machine.example("h100").to_json())["gpus"]
+    assert {key: shown[key] for key in saved} == saved
+    assert (shown["cuda_cores"], shown["params"]["WarpSize"]) == (16896, 32)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--from", "/absent.json"], "/absent.json: No such file"),
+        (["topo", "--from", __file__], "not valid JSON"),
+        (["--example", "b200"], "invalid choice"),
+        (["show", "9", "--example", "h100"], "there is no GPU '9'"),
+        (["--example", "h100", "topo", "--from", "x"], "exclude each other"),
+        (["snapshot", "--example", "h100", "/absent/x.json"], "/absent/x.json: No such file"),
+    ],
+)
+def test_bad_input_exits_2(arguments, message):
+    done = run_command(*arguments, status=2)
+    assert (message in done.stderr, done.stdout) == (True, "")

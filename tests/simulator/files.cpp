@@ -1,0 +1,77 @@
+// The machine's /proc, /sys and /dev. The linker's --wrap sends the product's calls here.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "state.hpp"
+
+using namespace simulator;
+
+namespace {
+
+bool simulated(std::string_view path) {
+    return std::ranges::any_of(
+        std::array{"/proc/", "/sys/", "/dev/nvidia", "/.", "/run/", "/tmp/nvidia-mps"},
+        [&](const char* prefix) { return path.starts_with(prefix); });
+}
+
+/// Text for a file, false for one that may not be opened, null for none.
+Json file_at(const char* path) {
+    const std::scoped_lock lock(mutex());
+    const Machine& m = machine();
+    Json files{{"/proc/bus/pci/devices", "0000\t80860d57\t0\n"}};
+    if (m.spec["driver"].contains("version")) {
+        files["/proc/driver/nvidia/version"] = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  " +
+                                               m.spec["driver"]["version"].get<std::string>() +
+                                               "  Thu Jan 1\n";
+        for (const char* present :
+             {"/sys/module/nvidia", "/sys/module/nvidia_uvm", "/dev/nvidiactl", "/dev/nvidia-uvm"})
+            files[present] = "";
+    }
+    for (const Gpu& gpu : m.gpus) {
+        if (gpu.is_slice) continue;
+        std::string folder = "/sys/bus/pci/devices/" + gpu.text("pci");
+        std::ranges::transform(folder, folder.begin(), [](char c) { return std::tolower(c); });
+        files[folder + "/numa_node"] = std::to_string(gpu.spec.value("numa", -1)) + "\n";
+        if (gpu.spec.contains("cpus")) files[folder + "/local_cpulist"] = gpu.text("cpus") + "\n";
+        files["/proc/bus/pci/devices"].get_ref<std::string&>() +=
+            "0100\t10de2330\t0\n0101\t10de22ba\t0\n";
+    }
+    files.update(m.spec.value("files", Json::object()));
+    for (const Json& missing : m.spec.value("missing_files", Json::array()))
+        files.erase(missing.get<std::string>());
+    return files.value(path, Json());
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names.
+extern "C" FILE* __wrap_fopen(const char* path, const char* mode) {
+    if (!simulated(path)) return std::fopen(path, mode);
+    const Json content = file_at(path);
+    if (!content.is_string()) return nullptr;
+    FILE* file = std::tmpfile();
+    std::fputs(content.get_ref<const std::string&>().c_str(), file);
+    std::fseek(file, 0, SEEK_SET);
+    return file;
+}
+
+extern "C" int __wrap_access(const char* path, int mode) {
+    if (!simulated(path)) return access(path, mode);
+    const Json content = file_at(path);
+    errno = content.is_null() ? ENOENT : EACCES;
+    return content.is_string() || (content.is_boolean() && mode == F_OK) ? 0 : -1;
+}
+
+extern "C" char* __wrap_realpath(const char* path, char* resolved) {
+    if (!std::string_view(path).ends_with("/libcuda.so.1")) return realpath(path, resolved);
+    const std::scoped_lock lock(mutex());
+    const Json& driver = machine().spec["driver"];
+    return strdup(
+        driver.value("libcuda", "/usr/lib/libcuda.so." + driver.value("version", "1")).c_str());
+}
+// NOLINTEND(bugprone-reserved-identifier)
