@@ -16,6 +16,12 @@ function(embed output pattern)
   file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
 endfunction()
 embed(examples.inc src/machine/examples/*.json)
+embed(kernels.inc src/*/kernels/*.ptx)
+
+if(NOT MRCUDAPY_SANITIZE)
+  # These loops are written to be vectorised, which GCC does fully only at -O3.
+  set_source_files_properties(src/compute/convert.cpp src/compute/convert_x86.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 
 # Links the objects against `runtime`, as <folder>/libmrcudapy.so, with its helper beside it.
 function(mrcudapy_add_library target runtime folder)

@@ -23,6 +23,7 @@ SPELLINGS = {
     "typing.SupportsIndex": "int",
     "os.PathLike |": "os.PathLike[str] |",
     "*args)": "*args: object)",
+    ", **kwargs)": ")",  # They exist only to suggest the nearest name.
 }
 
 

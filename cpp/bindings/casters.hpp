@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "mrcudapy/device.hpp"
@@ -25,6 +26,8 @@ struct Integer {
 
     std::string text() const { return huge.empty() ? std::to_string(value) : huge; }
 
+    bool negative() const { return huge.empty() ? value < 0 : huge.starts_with('-'); }
+
     template <class T>
     bool fits() const {
         return huge.empty() && std::in_range<T>(value);
@@ -33,8 +36,10 @@ struct Integer {
     template <class T, class Error = std::invalid_argument>
     T as(const std::string& name) const {
         if (fits<T>()) return static_cast<T>(value);
-        const bool negative = std::is_unsigned_v<T> && text().starts_with('-');
-        throw Error(name + (negative ? " must not be negative: " : " is out of range: ") + text());
+        throw Error(name +
+                    (std::is_unsigned_v<T> && negative() ? " must not be negative: "
+                                                         : " is out of range: ") +
+                    text());
     }
 };
 
@@ -44,6 +49,11 @@ std::vector<T> narrow(const std::vector<Integer>& numbers, const std::string& na
     out.reserve(numbers.size());
     for (const Integer& number : numbers) out.push_back(number.as<T>(name));
     return out;
+}
+
+inline std::vector<Integer> as_list(const std::variant<Integer, std::vector<Integer>>& numbers) {
+    if (const auto* one = std::get_if<Integer>(&numbers)) return {*one};
+    return std::get<1>(numbers);
 }
 
 /// Text that may hold undecodable bytes, as `os.environ` and `sys.argv` do.
@@ -72,6 +82,10 @@ struct DeviceLike {
         return ordinal ? Device(*ordinal) : Device(id);
     }
 };
+
+inline std::optional<Device> resolve(const std::optional<DeviceLike>& wanted) {
+    return wanted ? std::optional(wanted->resolve()) : std::nullopt;
+}
 
 inline std::vector<Device> resolve(const std::vector<DeviceLike>& wanted) {
     std::vector<Device> found;

@@ -104,7 +104,7 @@ py::class_<T> bind_record(py::module_& module, const char* name, const char* doc
         names.push_back(field.name);
     });
     cls.attr("__match_args__") = py::tuple(py::cast(names));
-    if (shown.empty()) shown = names;
+    if (shown.empty()) shown = std::move(names);
     cls.def("__repr__", [shown](const py::handle& self) { return repr_of(self, shown); });
     def_value(cls);
     return cls;

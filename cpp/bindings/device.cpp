@@ -1,39 +1,14 @@
 #include "mrcudapy/device.hpp"
 
-#include <algorithm>
-#include <memory>
-
-#include "classes.hpp"
 #include "device/device_fields.hpp"
 #include "mrcudapy/device_guard.hpp"
 #include "topics.hpp"
+#include "with_blocks.hpp"
 
 namespace mrcudapy::bindings {
 namespace {
 
 using DeviceClass = py::class_<Device>;
-
-struct Entry {
-    Device device;
-    /// Deleted by `__exit__` alone: a thread that ends inside `with` has nothing to restore.
-    DeviceGuard* guard;
-};
-
-thread_local std::vector<Entry> entered;
-
-Device& enter(Device& device) {
-    entered.push_back({device, new DeviceGuard(device)});
-    return device;
-}
-
-void leave(const Device& device) {
-    const auto last = std::ranges::find(entered.rbegin(), entered.rend(), device, &Entry::device);
-    if (last == entered.rend()) {
-        throw std::runtime_error("this thread is not inside `with` for " + to_string(device));
-    }
-    delete last->guard;
-    entered.erase(std::next(last).base());
-}
 
 /// Read from the driver at most once, so they keep the GIL.
 void bind_facts(DeviceClass& cls) {
@@ -148,10 +123,10 @@ void bind_uses(DeviceClass& cls) {
         .def("memory_info", on_self(&Device::memory_info), Released(),
              "Free and total bytes, now. Cost: use.")
         .def("synchronize", on_self(&Device::synchronize), Released(),
-             "Wait for all work on the device. Cost: use.")
-        .def("__enter__", enter, py::return_value_policy::reference, Released(),
-             "Make it current on this thread until the block ends. Re-entrant. Cost: use.")
-        .def("__exit__", [](const Device& self, const py::args&) { leave(self); });
+             "Wait for all work on the device. Cost: use.");
+    def_with<DeviceGuard>(
+        cls, std::identity{},
+        "Make it current on this thread until the block ends. Re-entrant. Cost: use.");
 }
 
 }  // namespace

@@ -37,18 +37,23 @@ void raise(const Error& error) {
         instance.attr("code") = error.code();
         instance.attr("name") = error.name();
     }
+    if constexpr (std::is_same_v<CompileError, Error>) instance.attr("log") = error.log();
     py::set_error(python_class<Error>, instance);
 }
 
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr thrown) {
     try {
-        std::rethrow_exception(thrown);
+        std::rethrow_exception(std::move(thrown));
     } catch (const DeviceNotFoundError& error) {
         raise(error);
     } catch (const OutOfMemoryError& error) {
         raise(error);
     } catch (const CudaError& error) {
         raise(error);
+    } catch (const CompileError& error) {
+        raise(error);
+    } catch (const TypeError& error) {
+        py::set_error(PyExc_TypeError, error.what());
     } catch (const SnapshotError& error) {
         raise(error);
     } catch (const std::filesystem::filesystem_error& error) {
@@ -80,6 +85,9 @@ void bind_errors(py::module_& module) {
     define<SnapshotError>(
         module, "SnapshotError", bases(PyExc_ValueError),
         "A snapshot is malformed, or was asked for something that needs the live machine.");
+    define<CompileError>(module, "CompileError", bases(PyExc_RuntimeError),
+                         "A kernel could not be compiled. `log` is the compiler's output.",
+                         py::dict("log"_a = ""));
     py::register_local_exception_translator(translate);
     set_interrupt_check(check_signals);
 }

@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
+#include <memory>
 #include <utility>
 
 namespace mrcudapy::bindings {
@@ -55,5 +56,16 @@ auto without_gil(Work&& work) {
     const NoGil released;
     return std::forward<Work>(work)();
 }
+
+/// For a class whose destructor can block.
+struct DeleteWithoutGil {
+    void operator()(auto* object) const {
+        const NoGil released;
+        delete object;
+    }
+};
+
+template <class T>
+using GilFreeHolder = std::unique_ptr<T, DeleteWithoutGil>;
 
 }  // namespace mrcudapy::bindings

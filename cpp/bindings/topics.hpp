@@ -11,5 +11,8 @@ void bind_device(pybind11::module_& module);
 void bind_peers(pybind11::module_& module);
 void bind_machine(pybind11::module_& module);
 void bind_gpu(pybind11::module_& module);
+void bind_options(pybind11::module_& module);
+void bind_device_array(pybind11::module_& module);
+void bind_kernel(pybind11::module_& module);
 
 }  // namespace mrcudapy::bindings

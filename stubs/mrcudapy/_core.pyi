@@ -5,13 +5,18 @@ import enum
 import os
 import typing
 
+import numpy
+import numpy.typing
+
 __version__: str
 __all__ = [
     "Attribute",
     "CacheConfig",
+    "CompileError",
     "ComputeMode",
     "CudaError",
     "Device",
+    "DeviceArray",
     "DeviceInfo",
     "DeviceNotFoundError",
     "Diagnosis",
@@ -22,9 +27,11 @@ __all__ = [
     "Gpu",
     "GpuProcess",
     "GpuStatus",
+    "Kernel",
     "LinkPath",
     "Machine",
     "MemoryInfo",
+    "Options",
     "OutOfMemoryError",
     "PeerLink",
     "PeerMatrix",
@@ -44,11 +51,15 @@ __all__ = [
     "getCudaAvailableMemory",
     "getCudaSafeMemoryLimit",
     "getDeviceInfo",
+    "get_options",
     "isCudaAvailable",
     "maxBufferSize",
     "maxBufferSizeAlignedByBlock",
     "parse_visible_devices",
+    "release_cached_memory",
     "scan",
+    "set_options",
+    "upload",
 ]
 
 class CudaError(RuntimeError):
@@ -65,6 +76,11 @@ class OutOfMemoryError(CudaError, MemoryError):
 
 class SnapshotError(ValueError):
     """A snapshot is malformed, or was asked for something that needs the live machine."""
+
+class CompileError(RuntimeError):
+    """A kernel could not be compiled. `log` is the compiler's output."""
+
+    log: str
 
 class Attribute(enum.IntEnum):
     """A device attribute. Its value is the cudaDeviceAttr number."""
@@ -1271,6 +1287,151 @@ class Visibility:
     def notes(self) -> list[str]:
         """One for each entry that is ignored or misread."""
 
+class Options:
+    """Values for some options, which `with` applies to this thread.
+
+    One that is not given reads as whatever is in force. The names follow gpuMagic's."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+
+    @staticmethod
+    def current() -> Options:
+        """All four, as they are now on this thread."""
+
+    def __enter__(self) -> Options:
+        """Apply them to this thread until the block ends."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def __exit__(self, *args: object) -> None: ...
+    def __init__(
+        self,
+        values: collections.abc.Mapping[str, typing.Any] | None = None,
+        /,
+        *,
+        default_float: numpy.typing.DTypeLike | None = None,
+        default_int: numpy.typing.DTypeLike | None = None,
+        default_index_type: numpy.typing.DTypeLike | None = None,
+        default_thread_num: int | None = None,
+    ) -> None:
+        """Takes what `set_options` takes."""
+
+    @property
+    def default_float(self) -> typing.Literal["half", "float", "double"]:
+        """What float64 data becomes on upload."""
+
+    @property
+    def default_index_type(self) -> typing.Literal["int", "long", "uint", "ulong"]:
+        """The type of counts and indices in kernels."""
+
+    @property
+    def default_int(self) -> typing.Literal["char", "int", "long", "uint", "ulong"]:
+        """What int64 data becomes on upload."""
+
+    @property
+    def default_thread_num(self) -> int:
+        """Threads in a block."""
+
+class DeviceArray:
+    """A contiguous array in device memory, with no arithmetic.
+
+    PyTorch, CuPy and JAX take it with no copy, through `from_dlpack`."""
+
+    @staticmethod
+    def empty(
+        shape: int | collections.abc.Sequence[int],
+        dtype: numpy.typing.DTypeLike,
+        device: Device | int | str | None = None,
+    ) -> DeviceArray:
+        """A new array whose contents are undefined. Cost: use."""
+
+    def __bool__(self) -> bool: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> typing.Any:
+        """Share the memory, with `stream` ordered after our work. Cost: use."""
+
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __len__(self) -> int: ...
+    def download(self, out: numpy.ndarray | None = None) -> numpy.ndarray:
+        """Wait for work on it, then copy it into `out` or a new array. Cost: use."""
+
+    def to(self, device: Device | int | str) -> DeviceArray:
+        """A new copy on `device`. Works without peer access, and never changes it. Cost: use."""
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, typing.Any]:
+        """Share the memory, once our work on it has finished. Cost: use."""
+
+    @property
+    def device(self) -> Device:
+        """Where it is."""
+
+    @property
+    def dtype(self) -> numpy.dtype[numpy.generic]:
+        """Its element type."""
+
+    @property
+    def nbytes(self) -> int:
+        """Its size in bytes."""
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+
+    @property
+    def ptr(self) -> int:
+        """Its address. Once read, a download or reuse waits for the whole device. Cost: use."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Its dimensions."""
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+
+class Kernel:
+    """A __global__ function in CUDA C++, compiled by NVRTC when first launched.
+
+    The source sees `default_float`, `default_int` and `default_index_type`, from the options in
+    force at each launch. Arguments are checked against its real signature."""
+
+    def __call__(self, n: int, *args: object) -> None:
+        """Start at least `n` threads on the arrays' device and the legacy default stream. Cost: use.
+
+        Only `args` are passed. It returns at once; a download waits for it."""
+
+    def __init__(self, source: str, name: str) -> None:
+        """`name` may be qualified, or a template instance. Touches nothing."""
+
+    def compile(self, device: Device | int | str | None = None) -> list[str]:
+        """Compile now, and return the parameters' types. Cost: describe."""
+
+    def launch(
+        self,
+        args: collections.abc.Sequence[typing.Any],
+        *,
+        grid: int | collections.abc.Sequence[int],
+        block: int | collections.abc.Sequence[int] | None = None,
+        stream: typing.Any = None,
+        shared_memory: int = 0,
+        device: Device | int | str | None = None,
+    ) -> None:
+        """Launch with an explicit shape. `stream` is a handle, or another library's stream. Cost: use."""
+
+    @property
+    def name(self) -> str:
+        """The function's name."""
+
+    @property
+    def source(self) -> str:
+        """The CUDA C++ text."""
+
 def capture(timeout: float = 30.0) -> Machine:
     """`scan()`, plus status, CUDA's own view and evidence, all from the helper. Cost: survey.
 
@@ -1312,6 +1473,9 @@ def getCudaSafeMemoryLimit() -> int:
 def getDeviceInfo(device: Device | int | str = 0) -> DeviceInfo:
     """Describe a device. Cost: describe."""
 
+def get_options(opt: str | collections.abc.Iterable[str] = "all") -> dict[str, str | int]:
+    """The options in force on this thread: all, one or several, under gpuMagic's names."""
+
 def isCudaAvailable() -> bool:
     """Whether device 0 can be described and is fit. Never raises. Cost: describe."""
 
@@ -1326,5 +1490,32 @@ def maxBufferSizeAlignedByBlock(
 def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str]) -> Visibility:
     """Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's order."""
 
+def release_cached_memory() -> int:
+    """Free unused device blocks and pinned chunks, and return the device bytes freed. Cost: use."""
+
 def scan() -> Machine:
     """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey."""
+
+def set_options(
+    values: collections.abc.Mapping[str, typing.Any] | None = None,
+    /,
+    *,
+    default_float: numpy.typing.DTypeLike | None = None,
+    default_int: numpy.typing.DTypeLike | None = None,
+    default_index_type: numpy.typing.DTypeLike | None = None,
+    default_thread_num: int | None = None,
+) -> None:
+    """Change options for the whole process: all that are given, or none.
+
+    `values` is a mapping such as `get_options` returns. A type is gpuMagic's name for it
+    ('float' is 32 bits), NumPy's name, or a NumPy type."""
+
+def upload(
+    array: numpy.typing.ArrayLike,
+    device: Device | int | str | None = None,
+    dtype: numpy.typing.DTypeLike | None = None,
+) -> DeviceArray:
+    """Copy a buffer, nested list or number to a device, and return when it is there. Cost: use.
+
+    Without `dtype`, float64 and int64 become the options' types and others stay. Converts as
+    NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError."""

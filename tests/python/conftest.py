@@ -56,3 +56,12 @@ def driverless():
     """The library as it ships, on a machine with no driver."""
     if SIMULATOR_DIR or has_real_gpu():
         pytest.skip("needs the shipped library and no driver")
+
+
+@pytest.fixture
+def gpu(request):
+    """The contract, where the machine does not matter: a simulated H100, or the real GPU."""
+    if SIMULATOR_DIR:
+        request.getfixturevalue("simulate")("h100")
+        return Driver()
+    return request.getfixturevalue("real_gpu")

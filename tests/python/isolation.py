@@ -10,6 +10,7 @@ import pickle
 import sys
 import tempfile
 import traceback
+import warnings
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -35,7 +36,9 @@ def pytest_runtest_protocol(item):
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     item.config._tmp_path_factory.getbasetemp()  # One folder for the run, not one for each child.
     with tempfile.TemporaryFile() as results:
-        pid = os.fork()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # About pytest-xdist's own thread.
+            pid = os.fork()
         if pid == 0:
             run_in_child(item, results)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -67,7 +67,8 @@ def test_a_snapshot_gives_the_same_answers(driver, tmp_path):
 
 
 def test_it_agrees_with_nvidia_smi(real_gpu):
-    query = "uuid,name,compute_cap,driver_version,memory.total,memory.reserved,power.limit,pcie.link.width.max"
+    query = "uuid,name,compute_cap,driver_version,"
+    query += "memory.total,memory.reserved,power.limit,pcie.link.width.max"
     listing = subprocess.check_output(
         ["nvidia-smi", f"--query-gpu={query}", "--format=csv,noheader,nounits"], text=True
     )

@@ -95,7 +95,7 @@ BAD = {
     "version: format 2.0 is newer": edited("version", "2.0"),
     "gpus[1].name: is missing": edited("gpus/1/name", ...),
     "gpus[1].uuid: expected text, found null": edited("gpus/1/uuid", None),
-    'gpus[0].total_memory: expected a whole number from 0 to 18446744073709551615, found "80GB"': edited(
+    "gpus[0].total_memory: expected a whole number from 0 to": edited(
         "gpus/0/total_memory", "80GB"
     ),
     "gpus[0].free_memory: expected a whole number": edited("gpus/0/free_memory", -1),

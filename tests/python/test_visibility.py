@@ -55,13 +55,18 @@ def test_it_gives_the_recorded_answers():
         assert (row["value"], result.error_code, len(result.indices)) == tuple(row.values())
 
 
-def test_it_agrees_with_the_driver_on_generated_values(driver):
-    code = f"""
+def test_it_agrees_with_the_driver_on_generated_values(request):
+    if SIMULATOR_DIR:
+        request.getfixturevalue("simulate")("hgx_h100")
+    else:
+        request.getfixturevalue("real_gpu")
+    code = """
         import ctypes, os
-        cuda = ctypes.CDLL({str(SIMULATOR_DIR / "libcuda.so.1") if SIMULATOR_DIR else "libcuda.so.1"!r})
+        cuda = ctypes.CDLL("libcuda.so.1")
         error, count, uuid = cuda.cuInit(0), ctypes.c_int(), ctypes.create_string_buffer(16)
         cuda.cuDeviceGetCount(ctypes.byref(count))
-        print(error, *[cuda.cuDeviceGetUuid_v2(uuid, i) or uuid.raw.hex() for i in range(count.value)], flush=True)
+        seen = [cuda.cuDeviceGetUuid_v2(uuid, i) or uuid.raw.hex() for i in range(count.value)]
+        print(error, *seen, flush=True)
         os._exit(0)
     """
     uuids = [gpu.uuid for gpu in mr.scan().visible]

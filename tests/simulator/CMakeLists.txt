@@ -5,8 +5,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${folder})
 set(CMAKE_CXX_VISIBILITY_PRESET default)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime_*.cpp)
-add_library(simulator SHARED state.cpp control.cpp files.cpp visibility.cpp ${runtime_sources})
-target_include_directories(simulator PUBLIC .)
+add_library(simulator SHARED state.cpp control.cpp work.cpp kernels.cpp cpu.cpp files.cpp visibility.cpp ${runtime_sources})
+target_include_directories(simulator PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
 target_link_libraries(simulator PUBLIC mrcudapy_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(simulator PRIVATE MACHINES_DIR="${PROJECT_SOURCE_DIR}/tests/machines"
                                              SIMULATOR_DIR="${folder}")
@@ -21,5 +21,6 @@ add_stand_in(simulated_nvml nvidia-ml nvml.cpp nvml_links.cpp nvml_readings.cpp)
 
 mrcudapy_add_library(simulated_mrcudapy simulator ${folder})
 add_dependencies(simulated_mrcudapy simulated_driver simulated_nvml)
-# The product's reads of /proc, /sys and /dev go to files.cpp.
-target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=fopen,--wrap=access,--wrap=realpath)
+# The product's reads of /proc, /sys and /dev go to files.cpp, and its CPU check to cpu.cpp.
+target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=fopen,--wrap=access,--wrap=realpath
+                    LINKER:--wrap=_ZN8mrcudapy6detail11cpu_vectorsEv)

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 
-#include "state.hpp"
+#include "work.hpp"
 
 using namespace simulator;
 
@@ -17,6 +18,11 @@ CUresult call(const char* name, const std::function<int()>& body) {
         const Machine& m = machine();
         return m.started_in == getpid() && m.start_error == 0 ? body() : CUDA_ERROR_NOT_INITIALIZED;
     }));
+}
+
+int ordinal_of(const Gpu* gpu) {
+    const auto& visible = machine().visible;
+    return static_cast<int>(std::ranges::find(visible, gpu) - visible.begin());
 }
 
 }  // namespace
@@ -57,8 +63,7 @@ CUresult cuCtxGetDevice(CUdevice* device) {
     return call(__func__, [&] {
         if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
         if (current()->context_id == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-        const auto& visible = machine().visible;
-        *device = static_cast<int>(std::ranges::find(visible, current()) - visible.begin());
+        *device = ordinal_of(current());
         return CUDA_SUCCESS;
     });
 }
@@ -68,6 +73,31 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) 
         if (device(dev) == nullptr) return CUDA_ERROR_INVALID_DEVICE;
         *flags = 0;
         *active = device(dev)->context_id != 0 ? 1 : 0;
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuCtxGetId(CUcontext /*ctx*/, unsigned long long* ctxId) {
+    return call(__func__, [&] {
+        if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+        *ctxId = current()->context_id;
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute* attributes,
+                                void** data, CUdeviceptr ptr) {
+    return call(__func__, [&] {
+        const Allocation* found = allocation_at(std::bit_cast<void*>(ptr), 1);
+        for (unsigned i = 0; i < numAttributes; ++i) {
+            int& answer = *static_cast<int*>(data[i]);
+            answer = 0;
+            if (found == nullptr) continue;
+            if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+                answer = found->pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+                answer = ordinal_of(found->gpu);
+        }
         return CUDA_SUCCESS;
     });
 }

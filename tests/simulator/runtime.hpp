@@ -23,4 +23,13 @@ inline cudaError_t in_context(const char* name, const std::function<int(Gpu&)>& 
     return static_cast<cudaError_t>(enter_context(name, body));
 }
 
+/// in_context(), for a call that frees something. No fault applies: nothing could be done about it.
+inline cudaError_t cleanup(const char* name, const std::function<int(Gpu&)>& body) {
+    const std::scoped_lock lock(mutex());
+    Json faults = std::exchange(machine().spec["faults"], Json());
+    const cudaError_t result = in_context(name, body);
+    machine().spec["faults"] = std::move(faults);
+    return result;
+}
+
 }  // namespace simulator

@@ -77,10 +77,6 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
     });
 }
 
-cudaError_t cudaDeviceSynchronize() {
-    return in_context(__func__, [](Gpu&) { return cudaSuccess; });
-}
-
 cudaError_t cudaDeviceGetLimit(size_t* pValue, cudaLimit limit) {
     return in_context(__func__, [&](Gpu& gpu) {
         *pValue = gpu.limits.at(limit);

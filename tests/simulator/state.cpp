@@ -80,8 +80,8 @@ Json due_fault(const std::string& name) {
 
 std::uint64_t Gpu::free_memory() const {
     constexpr std::uint64_t context_bytes = std::uint64_t{526} << 20U;
-    const std::uint64_t used =
-        spec.value("used_memory", std::uint64_t{0}) + (context_id != 0 ? context_bytes : 0);
+    const std::uint64_t used = spec.value("used_memory", std::uint64_t{0}) + allocated +
+                               (context_id != 0 ? context_bytes : 0);
     return total_memory() - std::min(used, total_memory());
 }
 

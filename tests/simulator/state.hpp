@@ -28,6 +28,7 @@ struct Gpu {
     std::set<const Gpu*> peers;
     std::map<int, std::size_t> limits;
     int cache_config = 0;
+    std::uint64_t allocated = 0;
 
     std::string text(const char* key) const { return spec.at(key).get<std::string>(); }
     std::uint64_t total_memory() const { return spec.at("total_memory").get<std::uint64_t>(); }

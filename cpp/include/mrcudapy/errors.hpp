@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "mrcudapy/export.hpp"
 
@@ -40,6 +41,25 @@ public:
 class MRCUDAPY_API SnapshotError : public std::invalid_argument {
 public:
     using std::invalid_argument::invalid_argument;
+};
+
+/// A value is of the wrong type for its use. A TypeError in Python.
+class MRCUDAPY_API TypeError : public std::invalid_argument {
+public:
+    using std::invalid_argument::invalid_argument;
+};
+
+/// A kernel could not be compiled, or there is no compiler.
+class MRCUDAPY_API CompileError : public std::runtime_error {
+public:
+    CompileError(const std::string& message, std::string log)
+        : std::runtime_error(message), log_(std::move(log)) {}
+
+    /// The compiler's output, with the source's own line numbers.
+    const std::string& log() const noexcept { return log_; }
+
+private:
+    std::string log_;
 };
 
 }  // namespace mrcudapy

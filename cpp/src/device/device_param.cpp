@@ -17,8 +17,8 @@ constexpr double megabyte = 1 << 20;
 
 struct Row {
     ParamInfo info;
-    /// Unused by the three parameters that are not attributes.
-    Attribute attribute{};
+    /// Three parameters are not attributes.
+    std::optional<Attribute> attribute;
     /// For `real` parameters: attribute units in one of ours.
     double divisor = 1;
 };
@@ -84,7 +84,7 @@ std::optional<ParamValue> detail::read_param(const ParamSource& source, ECudaDev
         if (!source.total_memory) return std::nullopt;
         return static_cast<double>(*source.total_memory) / megabyte;
     }
-    const auto value = param == P::DeviceID ? source.ordinal : source.attribute(row.attribute);
+    const auto value = row.attribute ? source.attribute(*row.attribute) : source.ordinal;
     if (!value) return std::nullopt;
     if (row.info.type == real) return *value / row.divisor;
     return std::int64_t{*value};

@@ -19,7 +19,7 @@ namespace {
     if (const auto mask = environment_variable("CUDA_VISIBLE_DEVICES")) {
         message += cat(" (CUDA_VISIBLE_DEVICES is ", in_quotes(*mask), ")");
     }
-    message += ":";
+    message += ':';
     for (int ordinal = 0; ordinal < count; ++ordinal) {
         try {
             const DeviceFacts& facts = device_facts(ordinal);

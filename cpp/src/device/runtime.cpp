@@ -61,6 +61,8 @@ std::unique_ptr<State> start() {
     check(cudaDriverGetVersion(&state->driver_version), [] { return "read the driver's version"; });
     find_driver_call(state->driver.get_context, "cuCtxGetCurrent");
     find_driver_call(state->driver.set_context, "cuCtxSetCurrent");
+    find_driver_call(state->driver.context_id, "cuCtxGetId");
+    find_driver_call(state->driver.pointer_attributes, "cuPointerGetAttributes");
     find_driver_call(state->driver.context_device, "cuCtxGetDevice");
     find_driver_call(state->driver.device_uuid, "cuDeviceGetUuid");
     state->facts = std::vector<std::atomic<const DeviceFacts*>>(state->device_count);

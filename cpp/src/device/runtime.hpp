@@ -27,6 +27,8 @@ struct DeviceFacts {
 struct DriverCalls {
     decltype(&cuCtxGetCurrent) get_context = nullptr;
     decltype(&cuCtxSetCurrent) set_context = nullptr;
+    decltype(&cuCtxGetId) context_id = nullptr;
+    decltype(&cuPointerGetAttributes) pointer_attributes = nullptr;
     CUresult (*context_device)(CUdevice*) = nullptr;
     CUresult (*device_uuid)(CUuuid*, CUdevice) = nullptr;
 };

@@ -21,7 +21,7 @@ std::string code_text(const Evidence& seen) {
 }
 
 std::string libcuda_text(const Evidence& seen) {
-    const std::string path = or_unknown(seen.libcuda_path);
+    std::string path = or_unknown(seen.libcuda_path);
     const std::size_t suffix = path.rfind(".so.");
     if (suffix == std::string::npos || path.ends_with(".so.1")) return path;
     return cat(path, " (version ", path.substr(suffix + 4), ")");

@@ -83,6 +83,11 @@ def section(rows: dict[str, str | None]) -> Table:
     )
 
 
+def params(gpu: Gpu) -> dict[str, str | None]:
+    values = {p: round(v, 4) if isinstance(v, float) else v for p, v in gpu.params().items()}
+    return {param.name: f"{value} {param.unit}" for param, value in values.items()}
+
+
 def gpu_json(gpu: Gpu) -> dict[str, object]:
     derived = ["cuda_cores", "peak_bandwidth_gb_s", "peak_fp32_tflops", "peak_fp64_tflops"]
     return {
@@ -109,15 +114,7 @@ def run(args: argparse.Namespace) -> int:
             title + text(f"  {gpu.name}", "bold"),
             section(facts(gpu) | (readings(gpu.last_status) if gpu.last_status else {})),
         )
-        show(
-            "",
-            section(
-                {
-                    param.name: f"{round(value, 4) if isinstance(value, float) else value} {param.unit}"
-                    for param, value in gpu.params().items()
-                }
-            ),
-        )
+        show("", section(params(gpu)))
         if args.attributes and gpu.attributes:
             show("", section({name.name: str(value) for name, value in gpu.attributes.items()}))
     return 0

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <cstddef>
+
+namespace mrcudapy::bindings {
+
+template <std::size_t size>
+struct Annotation {
+    constexpr Annotation(const char (&literal)[size]) { std::copy_n(literal, size, text); }
+    char text[size]{};
+};
+
+/// Any Python object, which signatures and stubs show under the given type.
+template <Annotation annotation>
+class Annotated : public pybind11::object {
+public:
+    using object::object;
+    Annotated(object value) : object(std::move(value)) {}
+    static bool check_(handle value) { return value.ptr() != nullptr; }
+};
+
+}  // namespace mrcudapy::bindings
+
+template <mrcudapy::bindings::Annotation annotation>
+struct pybind11::detail::handle_type_name<mrcudapy::bindings::Annotated<annotation>> {
+    static constexpr auto name = const_name(annotation.text);
+};

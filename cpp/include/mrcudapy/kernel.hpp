@@ -1,0 +1,97 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "mrcudapy/device_array.hpp"
+#include "mrcudapy/export.hpp"
+
+namespace mrcudapy {
+
+/// Contiguous device memory that another library owns.
+struct ForeignArray {
+    void* data = nullptr;
+    /// Empty for a type that DType lacks.
+    std::optional<DType> dtype;
+    std::uint64_t nbytes = 0;
+    bool read_only = false;
+    /// A stream with work on it that the launch must wait for.
+    std::optional<Stream> stream;
+};
+
+/// A kernel's argument. A number is converted to its parameter's type if that can hold it; bytes
+/// fill a struct of their size.
+using KernelArg = std::variant<std::nullptr_t, bool, std::int64_t, std::uint64_t, double,
+                               DeviceArray, ForeignArray, std::vector<std::byte>>;
+
+template <class T>
+KernelArg kernel_arg(const T& value) {
+    if constexpr (std::unsigned_integral<T> && !std::same_as<T, bool>) {
+        return std::uint64_t{value};
+    } else if constexpr (std::signed_integral<T>) {
+        return std::int64_t{value};
+    } else {
+        return value;
+    }
+}
+
+struct Dim3 {
+    unsigned x = 1;
+    unsigned y = 1;
+    unsigned z = 1;
+};
+
+struct LaunchConfig {
+    Dim3 grid;
+    /// The option default_thread_num, if empty.
+    std::optional<Dim3> block;
+    Stream stream = 0;
+    /// Dynamic shared memory, in bytes.
+    unsigned shared_memory = 0;
+    /// If empty: the arrays' device, else the current one, else 0.
+    std::optional<Device> device;
+};
+
+/// A __global__ function in CUDA C++, compiled by NVRTC when it is first launched with each
+/// combination of options and architecture. The source sees the types `default_float`,
+/// `default_int` and `default_index_type`. Launches are asynchronous, and cost "use".
+///
+/// An argument that does not suit the real signature throws TypeError or std::overflow_error.
+class MRCUDAPY_API Kernel {
+public:
+    /// `name` may be qualified, or a template instance. Touches nothing.
+    Kernel(std::string source, std::string name);
+    Kernel(const Kernel&) = default;
+    Kernel& operator=(const Kernel&) = default;
+
+    const std::string& source() const noexcept;
+    const std::string& name() const noexcept;
+
+    /// Compiles now, and returns the parameters' types. Throws CompileError. Cost: describe.
+    std::vector<std::string> compile(const std::optional<Device>& device = std::nullopt) const;
+
+    /// Starts at least `n` threads on the legacy default stream, and passes only `args`.
+    template <class... Args>
+    void operator()(std::uint64_t n, const Args&... args) const {
+        cover(n, std::vector<KernelArg>{kernel_arg(args)...});
+    }
+    void cover(std::uint64_t n, std::span<const KernelArg> args) const;
+    void launch(std::span<const KernelArg> args, const LaunchConfig& config) const;
+
+private:
+    struct State;
+    std::shared_ptr<State> state_;
+};
+
+/// Adds a folder in which pip may have installed NVIDIA's wheels to the search for NVRTC.
+MRCUDAPY_API void add_package_folder(const std::filesystem::path& folder);
+
+}  // namespace mrcudapy

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "compute/block_cache.hpp"
+#include "compute/channel.hpp"
+#include "mrcudapy/device_guard.hpp"
+
+namespace mrcudapy::detail {
+
+/// What we keep in one life of a device's primary context. If another library resets the device,
+/// the driver has freed it all, so it is abandoned and a new one begins. Never destroyed.
+struct Context {
+    Device device;
+    std::uint64_t id;
+    /// The one before the last reset.
+    const Context* previous;
+    BlockCache blocks{device};
+    ChannelPool channels;
+
+    /// Whether this is still the calling thread's current context.
+    bool is_current() const;
+};
+
+/// Makes a device current for a scope.
+class ActiveContext {
+public:
+    explicit ActiveContext(const Device& device);
+
+    Context* operator->() const { return context_; }
+    Context& operator*() const { return *context_; }
+
+private:
+    /// Not needed if the context is current already.
+    std::optional<DeviceGuard> guard_;
+    Context* context_;
+};
+
+/// The latest context of each device that has had one. Does not start CUDA.
+std::vector<Context*> known_contexts();
+
+}  // namespace mrcudapy::detail

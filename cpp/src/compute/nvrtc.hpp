@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mrcudapy/version.hpp"
+
+namespace mrcudapy::detail {
+
+struct Compiled {
+    /// A cubin; or PTX, if the device is newer than NVRTC.
+    std::string image;
+    /// The symbol of each name expression.
+    std::vector<std::string> symbols;
+};
+
+/// Finds an NVRTC that suits the device and the driver, and runs it. `name` labels the source in
+/// errors. Throws CompileError.
+Compiled compile_with_nvrtc(const std::string& source, const std::string& name,
+                            const std::vector<std::string>& name_expressions, Version capability,
+                            Version driver);
+
+}  // namespace mrcudapy::detail

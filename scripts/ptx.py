@@ -1,0 +1,54 @@
+"""Compile each built-in kernel to the PTX beside it. With --check, fail if any is out of date."""
+
+import argparse
+import ctypes
+import platform
+import sys
+import sysconfig
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent.parent / "cpp" / "src"
+LIBRARIES = Path(sysconfig.get_path("purelib")) / "nvidia" / "cuda_nvrtc" / "lib"
+
+
+def fetch(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:
+    size = ctypes.c_size_t()
+    getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+    text = ctypes.create_string_buffer(size.value)
+    getattr(nvrtc, f"nvrtcGet{what}")(program, text)
+    return text.value.decode()
+
+
+def compile_ptx(source: Path) -> str:
+    """PTX 8.0 for compute_50, which every driver from 525 on accepts."""
+    ctypes.CDLL(str(LIBRARIES / "libnvrtc-builtins.so.12.0"))
+    nvrtc = ctypes.CDLL(str(LIBRARIES / "libnvrtc.so.12"))
+    program = ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(
+        ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
+    )
+    flags = [b"-arch=compute_50", b"-std=c++17", b"-I" + bytes(source.parent)]
+    if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
+        sys.exit(fetch(nvrtc, program, "ProgramLog"))
+    return fetch(nvrtc, program, "PTX")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    check = parser.parse_args().check
+    if platform.machine() != "x86_64":
+        print("SKIPPED: the PTX comes from NVRTC 12.0, which has a wheel for x86-64 only")
+        return 0
+    for source in sorted(SOURCES.glob("*/kernels/*.cu")):
+        target, fresh = source.with_suffix(".ptx"), compile_ptx(source)
+        if target.exists() and target.read_text() == fresh:
+            continue
+        if check:
+            sys.exit(f"{target.name} is out of date. Run scripts/generate.")
+        target.write_text(fresh)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,111 @@
+"""Uploads convert as NumPy's astype does, bit for bit."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import mrcudapy as mr
+from support import SIMULATOR_DIR
+
+DTYPES = [
+    np.dtype(code)
+    for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+]
+INTEGERS = [dtype for dtype in DTYPES if dtype.kind in "iu"]
+
+
+@pytest.fixture(
+    params=[0, 1, 2] if SIMULATOR_DIR else [None], ids=lambda level: f"vectors{level}", autouse=True
+)
+def vector_path(request):
+    np.seterr(all="ignore")
+    if request.param is None:
+        request.getfixturevalue("real_gpu")
+        return
+    needed = ["", " avx2", " avx512vl"][request.param]
+    with open("/proc/cpuinfo") as info:  # noqa: PTH123
+        if needed not in info.read():
+            pytest.skip(f"this CPU lacks{needed}")
+    request.getfixturevalue("simulate")("h100", vectors=request.param)
+
+
+def edge_values(dtype):
+    """Each power of two and its neighbours; for floats, also each tie between two halves."""
+    if dtype.kind != "f":
+        whole = {
+            sign * 2**power + step for sign in (1, -1) for power in range(65) for step in (-1, 0, 1)
+        }
+        return np.array(
+            [
+                n
+                for n in whole
+                if dtype.kind == "b" or np.iinfo(dtype).min <= n <= np.iinfo(dtype).max
+            ],
+            dtype,
+        )
+    halves = np.arange(0x7C01, dtype="u2").view("f2").astype("f8")
+    powers = 2.0 ** np.arange(-160, 140)
+    points = np.concatenate(
+        [halves[::7], (halves[1:] + halves[:-1]) / 2, powers, powers + 1, [65520, np.inf, np.nan]]
+    ).astype(dtype)
+    near = np.concatenate(
+        [points, np.nextafter(points, dtype.type(0)), np.nextafter(points, dtype.type(np.inf))]
+    )
+    return np.concatenate([near, -near])
+
+
+def samples(dtype, seed):
+    rng = np.random.default_rng(seed)
+    noise = np.frombuffer(rng.bytes(70_001 * dtype.itemsize), dtype)
+    return rng.permutation(
+        np.concatenate([edge_values(dtype), noise, rng.integers(0, 120, 70_000).astype(dtype)])
+    )
+
+
+def fitting(values, target):
+    if target.kind not in "iu" or values.dtype.kind == "b":
+        return np.ones(len(values), bool)
+    exact, limits = np.trunc(values.astype(np.longdouble)), np.iinfo(target)
+    return (exact >= np.longdouble(limits.min)) & (exact <= np.longdouble(limits.max))
+
+
+def bits(values):
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), values.dtype.type("nan"), values)
+    return values.view(f"u{values.itemsize}")
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+def test_values_that_fit_match_astype(source):
+    everything = samples(source, seed=1)
+    for target in DTYPES:
+        values = everything[fitting(everything, target)]
+        # The long one is widened on the device, and the short ones on the host.
+        for part in (values, values[:8191], values[1:12]):
+            result = mr.upload(part, dtype=target).download()
+            assert result.dtype == target
+            np.testing.assert_array_equal(bits(result), bits(part.astype(target)), f"to {target}")
+
+
+def test_the_first_value_that_does_not_fit_is_named():
+    rng = np.random.default_rng(2)
+    tried = 0
+    for source, target in itertools.product(DTYPES[1:], INTEGERS):
+        edges = edge_values(source)
+        misfits = edges[~fitting(edges, target)]
+        nearest = [
+            side[np.argmin(np.abs(side.astype(np.longdouble)))]
+            for side in (misfits[misfits > 0], misfits[misfits < 0])
+            if side.size
+        ]
+        for misfit, size in itertools.product(
+            [*nearest, *misfits[np.isnan(misfits)][:1]], (77, 140_000)
+        ):
+            values = np.ones(size, source)
+            first, later = sorted(rng.choice(size, 2, replace=False))
+            values[[first, later]] = misfit
+            with pytest.raises(OverflowError, match=f"at index {first} does not fit in {target}"):
+                mr.upload(values, dtype=target)
+            tried += 1
+    assert tried > 200

@@ -1,0 +1,78 @@
+// The runtime's allocations and copies.
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "runtime.hpp"
+#include "work.hpp"
+
+using namespace simulator;
+
+namespace {
+
+/// Mapped, so that a use after free crashes and untouched gigabytes cost nothing.
+int allocate(void** address, const Allocation& wanted) {
+    if (!wanted.pinned && wanted.size > wanted.gpu->free_memory()) return cudaErrorMemoryAllocation;
+    *address = mmap(nullptr, wanted.size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (*address == MAP_FAILED) return cudaErrorMemoryAllocation;
+    work().allocations[static_cast<std::byte*>(*address)] = wanted;
+    if (!wanted.pinned) wanted.gpu->allocated += wanted.size;
+    return cudaSuccess;
+}
+
+/// Does not wait for queued work, which the real one only usually does.
+int release(void* address) {
+    const auto entry = work().allocations.extract(static_cast<std::byte*>(address));
+    if (!entry) return cudaErrorInvalidValue;
+    if (!entry.mapped().pinned) entry.mapped().gpu->allocated -= entry.mapped().size;
+    munmap(address, entry.mapped().size);
+    return cudaSuccess;
+}
+
+int queue_copy(void* dst, const void* src, std::size_t count, cudaStream_t stream, Gpu& gpu) {
+    const auto queue = queue_of(stream, gpu);
+    if (!queue) return cudaErrorInvalidResourceHandle;
+    const Allocation* to = allocation_at(dst, count);
+    const Allocation* from = allocation_at(src, count);
+    if (to == nullptr || from == nullptr) return cudaErrorInvalidValue;
+    if (from->pinned) work().uploaded_bytes += count;
+    queue->waiting.emplace_back([=] { std::memcpy(dst, src, count); });
+    return cudaSuccess;
+}
+
+}  // namespace
+
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
+    return in_context(__func__, [&](Gpu& gpu) { return allocate(devPtr, {&gpu, size, false}); });
+}
+
+cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
+    return in_context(__func__, [&](Gpu& gpu) { return allocate(pHost, {&gpu, size, true}); });
+}
+
+cudaError_t cudaFree(void* devPtr) {
+    return cleanup(__func__, [&](Gpu&) { return release(devPtr); });
+}
+
+cudaError_t cudaFreeHost(void* ptr) {
+    return cleanup(__func__, [&](Gpu&) { return release(ptr); });
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+    return in_context(__func__, [&](Gpu& gpu) { return queue_copy(dst, src, count, stream, gpu); });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice,
+                                size_t count, cudaStream_t stream) {
+    return in_context(__func__, [&](Gpu& gpu) -> int {
+        const Allocation* to = allocation_at(dst, count);
+        const Allocation* from = allocation_at(src, count);
+        if (to == nullptr || from == nullptr || to->gpu != device(dstDevice) ||
+            from->gpu != device(srcDevice))
+            return cudaErrorInvalidValue;
+        return queue_copy(dst, src, count, stream, gpu);
+    });
+}
