@@ -28,6 +28,19 @@ def timed(work: Callable[[], object]) -> Callable[[], float]:
     return run
 
 
+def repeated(work: Callable[[], object], count: int) -> Callable[[], float]:
+    """A run for `interleaved`: the median of calls in a row, once other threads have gone quiet.
+
+    PyTorch's threads spin on every core for a while after its turn.
+    """
+
+    def run() -> float:
+        time.sleep(0.05)
+        return statistics.median(timed(work)() for _ in range(count))
+
+    return run
+
+
 def new_process(code: str) -> Callable[[], float]:
     """A run for `interleaved`: seconds for a new interpreter to run `code` and exit."""
     return timed(lambda: subprocess.run([sys.executable, "-c", code], check=True))

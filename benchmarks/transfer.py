@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 import mrcudapy
-from timing import interleaved, statement, table, target, timed
+from timing import interleaved, repeated, statement, table, target, timed
 
 Work = Callable[[], object]
 LARGE = 2**28
@@ -53,7 +53,9 @@ def compare(
             sys.exit(f"{name} gave a wrong result")
         del result, shared
     large = expected.size == LARGE
-    times = interleaved({name: timed(work) for name, work in works.items()}, 5 if large else 301)
+    times = interleaved(
+        {name: repeated(work, 1 if large else 61) for name, work in works.items()}, 5
+    )
     table(title, times, "ms" if large else "us")
     for kind, goal in goals.items():
         best = min(seconds for name, seconds in times.items() if name.startswith(kind))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import mrcudapy
-from timing import interleaved, timed
+from timing import interleaved, repeated
 from transfer import finished
 
 SIZES = [*(2**power for power in range(12, 33, 2)), 10 << 30]
@@ -30,8 +30,8 @@ def rates(values: np.ndarray) -> dict[str, float]:
         "Download: CuPy": by_cupy.get,
         "Download: PyTorch": by_torch.cpu,
     }
-    rounds = max(1, min(51, 2**30 // values.nbytes))
-    times = interleaved({name: timed(work) for name, work in works.items()}, rounds)
+    count = max(1, min(21, 2**28 // values.nbytes))
+    times = interleaved({name: repeated(work, count) for name, work in works.items()}, 1)
     return {name: values.nbytes / seconds / 1e9 for name, seconds in times.items()}
 
 

@@ -4,14 +4,14 @@
 #include <filesystem>
 #include <string>
 
+#include "callbacks.hpp"
+#include "casters.hpp"
 #include "gil.hpp"
 #include "mrcudapy/waiting.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
 namespace {
-
-namespace py = pybind11;
 
 /// The Python class for a C++ error. Never released, because errors can be raised during exit.
 template <class Error>
@@ -38,12 +38,17 @@ void raise(const Error& error) {
         instance.attr("name") = error.name();
     }
     if constexpr (std::is_same_v<CompileError, Error>) instance.attr("log") = error.log();
+    if constexpr (std::is_same_v<SelectionError, Error>) instance.attr("reasons") = error.reasons();
     py::set_error(python_class<Error>, instance);
 }
 
 void translate(std::exception_ptr thrown) {
     try {
         std::rethrow_exception(std::move(thrown));
+    } catch (const WorkerError& error) {
+        py::set_error(py::type::handle_of(error.exception.get()), error.exception.get());
+    } catch (const SelectionError& error) {
+        raise(error);
     } catch (const DeviceNotFoundError& error) {
         raise(error);
     } catch (const OutOfMemoryError& error) {
@@ -88,6 +93,11 @@ void bind_errors(py::module_& module) {
     define<CompileError>(module, "CompileError", bases(PyExc_RuntimeError),
                          "A kernel could not be compiled. `log` is the compiler's output.",
                          py::dict("log"_a = ""));
+    define<SelectionError>(module, "SelectionError", bases(PyExc_RuntimeError),
+                           "No set of GPUs meets the requirements. `reasons` says why, by UUID.",
+                           py::dict("reasons"_a = py::dict()));
+    define<RetryTile>(module, "RetryTile", bases(PyExc_RuntimeError),
+                      "Raise it in a tile's function to have the tile tried on another device.");
     py::register_local_exception_translator(translate);
     set_interrupt_check(check_signals);
 }

@@ -19,9 +19,12 @@ PYBIND11_MODULE(_core, module) {
     bind_peers(module);
     bind_gpu(module);
     bind_machine(module);
+    bind_placement(module);
     bind_options(module);
     bind_device_array(module);
     bind_kernel(module);
+    bind_pool(module);
+    bind_cuda_accel(module);
 
     module.attr("__name__") = real_name;
     module.attr("__version__") = mrcudapy::library_version();

@@ -14,5 +14,8 @@ void bind_gpu(pybind11::module_& module);
 void bind_options(pybind11::module_& module);
 void bind_device_array(pybind11::module_& module);
 void bind_kernel(pybind11::module_& module);
+void bind_placement(pybind11::module_& module);
+void bind_pool(pybind11::module_& module);
+void bind_cuda_accel(pybind11::module_& module);
 
 }  // namespace mrcudapy::bindings

@@ -9,8 +9,12 @@ import numpy
 import numpy.typing
 
 __version__: str
+_T = typing.TypeVar("_T")
+_R = typing.TypeVar("_R")
 __all__ = [
+    "AccelWorker",
     "Attribute",
+    "CUDAAccel",
     "CacheConfig",
     "CompileError",
     "ComputeMode",
@@ -19,6 +23,7 @@ __all__ = [
     "DeviceArray",
     "DeviceInfo",
     "DeviceNotFoundError",
+    "DevicePool",
     "Diagnosis",
     "ECudaDeviceParam",
     "Evidence",
@@ -28,6 +33,8 @@ __all__ = [
     "GpuProcess",
     "GpuStatus",
     "Kernel",
+    "Lease",
+    "LeaseHolder",
     "LinkPath",
     "Machine",
     "MemoryInfo",
@@ -35,10 +42,17 @@ __all__ = [
     "OutOfMemoryError",
     "PeerLink",
     "PeerMatrix",
+    "Requirements",
+    "RetryTile",
+    "SelectionError",
     "Severity",
+    "SkippedDevice",
     "SnapshotError",
+    "Verdict",
     "Visibility",
+    "Worker",
     "capture",
+    "check",
     "cudaDeviceCanAccessPeer",
     "cudaDeviceDisablePeerAccess",
     "cudaDeviceEnablePeerAccess",
@@ -53,13 +67,18 @@ __all__ = [
     "getDeviceInfo",
     "get_options",
     "isCudaAvailable",
+    "lease",
+    "lease_holders",
     "maxBufferSize",
     "maxBufferSizeAlignedByBlock",
     "parse_visible_devices",
     "release_cached_memory",
     "scan",
+    "select",
     "set_options",
     "upload",
+    "visible_devices_indices",
+    "visible_devices_value",
 ]
 
 class CudaError(RuntimeError):
@@ -81,6 +100,14 @@ class CompileError(RuntimeError):
     """A kernel could not be compiled. `log` is the compiler's output."""
 
     log: str
+
+class SelectionError(RuntimeError):
+    """No set of GPUs meets the requirements. `reasons` says why, by UUID."""
+
+    reasons: dict[str, list[str]]
+
+class RetryTile(RuntimeError):
+    """Raise it in a tile's function to have the tile tried on another device."""
 
 class Attribute(enum.IntEnum):
     """A device attribute. Its value is the cudaDeviceAttr number."""
@@ -1287,6 +1314,118 @@ class Visibility:
     def notes(self) -> list[str]:
         """One for each entry that is ignored or misread."""
 
+class Requirements:
+    """What a job needs. A GPU whose relevant fact is unknown is not fit."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "count",
+        "min_free_memory",
+        "min_compute_capability",
+        "idle",
+        "architectures",
+        "cuda_version",
+        "peer_access",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def __init__(
+        self,
+        count: int = 1,
+        *,
+        min_free_memory: int | None = None,
+        min_compute_capability: tuple[int, int] | None = None,
+        idle: bool = False,
+        architectures: collections.abc.Sequence[str] | None = None,
+        cuda_version: tuple[int, int] | None = None,
+        peer_access: bool = False,
+    ) -> None: ...
+    @property
+    def architectures(self) -> list[str] | None:
+        """The build's images, as `torch.cuda.get_arch_list()` gives them."""
+
+    @property
+    def count(self) -> int:
+        """How many GPUs."""
+
+    @property
+    def cuda_version(self) -> tuple[int, int] | None:
+        """The toolkit that it was built with."""
+
+    @property
+    def idle(self) -> bool:
+        """Under 512 MiB in use, and no compute process listed."""
+
+    @property
+    def min_compute_capability(self) -> tuple[int, int] | None:
+        """(major, minor)."""
+
+    @property
+    def min_free_memory(self) -> int | None:
+        """Free bytes on each."""
+
+    @property
+    def peer_access(self) -> bool:
+        """Both ways, between every two of the GPUs."""
+
+class Verdict:
+    """True if a GPU is fit."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("reasons",)
+
+    def __bool__(self) -> bool: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def reasons(self) -> list[str]:
+        """Empty if it is fit."""
+
+class LeaseHolder:
+    """A process that has leased a GPU."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("pid", "share", "user", "command")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def command(self) -> str | None:
+        """Its program's name, likewise."""
+
+    @property
+    def pid(self) -> int | None:
+        """As its own container numbers it. None for another program's lock."""
+
+    @property
+    def share(self) -> int:
+        """The most holders that it allows."""
+
+    @property
+    def user(self) -> str | None:
+        """Known if that process can be seen from here."""
+
+class Lease:
+    """GPUs reserved against other jobs that also lease. Keep it: dropping it ends it."""
+
+    def __enter__(self) -> Lease: ...
+    def __exit__(self, *args: object) -> None: ...
+    def keep_across_exec(self) -> None:
+        """Let the program that this process becomes through exec go on holding it."""
+
+    def release(self) -> None:
+        """Repeating is harmless. In a forked child, it leaves the parent's hold alone."""
+
+    @property
+    def environ(self) -> dict[str, str]:
+        """Variables for a child, never applied here. Under them `gpus[i]` is ordinal i."""
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        """The GPUs, by ordinal."""
+
+    @property
+    def held(self) -> bool:
+        """False once released."""
+
 class Options:
     """Values for some options, which `with` applies to this thread.
 
@@ -1432,10 +1571,196 @@ class Kernel:
     def source(self) -> str:
         """The CUDA C++ text."""
 
+class Worker:
+    """What a pool's function is told of the thread that it runs on."""
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the job has failed or been interrupted. A long function should then return."""
+
+    @property
+    def count(self) -> int:
+        """Workers in the pool."""
+
+    @property
+    def device(self) -> Device:
+        """Its device, which is current."""
+
+    @property
+    def id(self) -> int:
+        """From 0 to `count` - 1."""
+
+class DevicePool:
+    """Lasting threads, each with its device current and on the CPUs near it.
+
+    They run one job at a time, under the options of the thread that started it. An exception
+    cancels the job and reaches the caller. Like daemon threads, they do not delay exit."""
+
+    def __enter__(self) -> DevicePool: ...
+    def __exit__(self, *args: object) -> None: ...
+    def __init__(
+        self,
+        devices: collections.abc.Sequence[Device | int | str] | None = None,
+        workers_per_device: int = 1,
+    ) -> None:
+        """Over `devices`, or all visible ones. Cost: describe."""
+
+    def close(self) -> None:
+        """`wait()`, then end the threads. Repeating is harmless."""
+
+    def for_each_tile(
+        self,
+        fn: collections.abc.Callable[[Worker, range], typing.Any],
+        indices: range,
+        tile: int = 4096,
+        *,
+        scaled: bool = False,
+    ) -> None:
+        """Run `fn(worker, part)` over slices of `indices`, which workers pull on demand. Cost: use.
+
+        A tile that runs out of memory, finds its device unavailable or raises RetryTile is tried
+        once on each other device. With `scaled`, slower devices pull smaller tiles."""
+
+    def launch(
+        self, fn: collections.abc.Callable[[Worker], typing.Any], blocking: bool = True
+    ) -> None:
+        """Run `fn(worker)` once on every worker, after any earlier job. Cost: use."""
+
+    def map(
+        self, fn: collections.abc.Callable[[Worker, _T], _R], items: collections.abc.Iterable[_T]
+    ) -> list[_R]:
+        """`fn(worker, item)` for each item, in order. Each is a tile. Cost: use."""
+
+    def wait(self) -> None:
+        """Wait for the running job, and raise the first error of any non-blocking launch."""
+
+    @property
+    def devices(self) -> list[Device]:
+        """Its devices."""
+
+    @property
+    def worker_count(self) -> int:
+        """Its threads."""
+
+class SkippedDevice:
+    """A device that `CUDAAccel` left out."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("ordinal", "reason")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def ordinal(self) -> int | None:
+        """None if the reason applies to all."""
+
+    @property
+    def reason(self) -> str:
+        """Why it was left out."""
+
+class AccelWorker(Worker, typing.Generic[_T]):
+    """What `devpool_launch`'s function receives."""
+
+    @property
+    def parms(self) -> _T:
+        """The object given to `devpool_launch`."""
+
+class CUDAAccel:
+    """The usable devices, and a pool over them. The names follow VMD's.
+
+    `dev` is a position in `devices`; one outside it raises IndexError."""
+
+    def __init__(
+        self,
+        *,
+        device_mask: int | str | None = None,
+        no_display_gpus: bool | None = None,
+        no_cuda: bool | None = None,
+    ) -> None:
+        """Each defaults to its MRCUDAPY_ variable. Raises only for a malformed mask. Cost: describe."""
+
+    def device_asyncenginecount(self, dev: int) -> int:
+        """Its copy engines. Cost: describe."""
+
+    def device_canmaphostmem(self, dev: int) -> int:
+        """1 if it can map pinned memory. Cost: describe."""
+
+    def device_clock_ghz(self, dev: int) -> float:
+        """Its peak clock. Cost: describe."""
+
+    def device_computemode(self, dev: int) -> int:
+        """Its `ComputeMode`, as a number. Cost: describe."""
+
+    def device_index(self, dev: int) -> int:
+        """Its CUDA ordinal. Cost: describe."""
+
+    def device_integratedgpu(self, dev: int) -> int:
+        """1 if it shares the host's memory. Cost: describe."""
+
+    def device_kerneltimeoutenabled(self, dev: int) -> int:
+        """1 if kernels have a time limit. Cost: describe."""
+
+    def device_membytes(self, dev: int) -> int:
+        """Its memory in bytes. Cost: describe."""
+
+    def device_name(self, dev: int) -> str:
+        """Its product name. Cost: describe."""
+
+    def device_pageablememaccess(self, dev: int) -> int:
+        """1 if kernels can reach ordinary host memory. Cost: describe."""
+
+    def device_pageablememaccessuseshostpagetables(self, dev: int) -> int:
+        """1 if they do so through the host's page tables. Cost: describe."""
+
+    def device_sm_count(self, dev: int) -> int:
+        """Its multiprocessors. Cost: describe."""
+
+    def device_spdpfpperfratio(self, dev: int) -> int:
+        """How many times faster FP32 is than FP64. Cost: describe."""
+
+    def device_version_major(self, dev: int) -> int:
+        """Compute capability, major part. Cost: describe."""
+
+    def device_version_minor(self, dev: int) -> int:
+        """Compute capability, minor part. Cost: describe."""
+
+    def devpool_launch(
+        self,
+        fctn: collections.abc.Callable[[AccelWorker[_T]], typing.Any],
+        parms: _T,
+        blocking: int = 1,
+    ) -> int:
+        """Run `fctn(worker)` on every worker. 0, or -1 with no devices. Cost: use."""
+
+    def devpool_wait(self) -> int:
+        """Wait for a non-blocking launch. 0, or -1 with no devices."""
+
+    def get_cuda_devpool(self) -> DevicePool | None:
+        """The pool, which starts on first use. None with no devices."""
+
+    def num_devices(self) -> int:
+        """The number of devices kept."""
+
+    def print_cuda_devices(self) -> None:
+        """Write `summary()` to sys.stdout. Cost: describe."""
+
+    def summary(self) -> str:
+        """A count, then a line for each run of identical devices. Cost: describe."""
+
+    @property
+    def devices(self) -> list[Device]:
+        """The devices kept."""
+
+    @property
+    def skipped(self) -> list[SkippedDevice]:
+        """Those left out, and why."""
+
 def capture(timeout: float = 30.0) -> Machine:
     """`scan()`, plus status, CUDA's own view and evidence, all from the helper. Cost: survey.
 
     A hang or crash in the driver becomes `evidence.helper_problem`."""
+
+def check(gpu: Gpu, need: Requirements) -> Verdict:
+    """Judge one GPU's record. Touches nothing."""
 
 def cudaDeviceCanAccessPeer(device: Device | int | str, peerDevice: Device | int | str) -> int:
     """1 if `device` could reach memory on `peerDevice`, else 0. Cost: describe."""
@@ -1479,6 +1804,15 @@ def get_options(opt: str | collections.abc.Iterable[str] = "all") -> dict[str, s
 def isCudaAvailable() -> bool:
     """Whether device 0 can be described and is fit. Never raises. Cost: describe."""
 
+def lease(need: Requirements | None = None, timeout: float = 0.0, share: int = 1) -> Lease:
+    """Select and reserve in one step, all or nothing. Cost: survey.
+
+    `share` is the most holders that each GPU may have. Raises SelectionError after `timeout`
+    seconds, or at once if waiting cannot help."""
+
+def lease_holders(gpu: Gpu) -> list[LeaseHolder]:
+    """Who holds a GPU now. Cost: survey."""
+
 def maxBufferSize(availableBytes: int, elementCount: int, elementBytes: int) -> int:
     """How many of the elements fit."""
 
@@ -1495,6 +1829,11 @@ def release_cached_memory() -> int:
 
 def scan() -> Machine:
     """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey."""
+
+def select(need: Requirements | None = None, machine: Machine | None = None) -> list[Gpu]:
+    """The best visible GPUs that fit and are not leased. Reserves nothing. Cost: survey.
+
+    Prefers idle ones, then the best-linked group. SelectionError gives a reason for each GPU."""
 
 def set_options(
     values: collections.abc.Mapping[str, typing.Any] | None = None,
@@ -1519,3 +1858,9 @@ def upload(
 
     Without `dtype`, float64 and int64 become the options' types and others stay. Converts as
     NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError."""
+
+def visible_devices_indices(gpus: collections.abc.Sequence[Gpu], machine: Machine) -> str:
+    """The same in numbers. Raises ValueError where they would be a guess."""
+
+def visible_devices_value(gpus: collections.abc.Sequence[Gpu]) -> str:
+    """A CUDA_VISIBLE_DEVICES under which `gpus[i]` is ordinal i."""

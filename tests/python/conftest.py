@@ -65,3 +65,11 @@ def gpu(request):
         request.getfixturevalue("simulate")("h100")
         return Driver()
     return request.getfixturevalue("real_gpu")
+
+
+@pytest.fixture(autouse=True)
+def lock_folder(tmp_path):
+    """No test sees, or disturbs, the machine's real leases."""
+    os.environ["MRCUDAPY_LOCK_DIR"] = str(tmp_path / "locks")
+    os.environ.pop("MRCUDAPY_LEASE", None)
+    return tmp_path / "locks"

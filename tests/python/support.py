@@ -152,3 +152,11 @@ def interrupt_soon():
     """Ctrl-C, 0.3 s from now."""
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.3)
+
+
+def threads_named(name):
+    count = 0
+    for path in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):
+            count += path.read_text().strip() == name
+    return count

@@ -21,3 +21,11 @@ def machine(gpu: mr.Gpu) -> None:
     mr.Device(gpu.ordinal)  # type: ignore[arg-type]
     print(gpu.free_memory > 0)  # type: ignore[operator]
     mr.Machine.load(3)  # type: ignore[arg-type]
+
+
+def work(pool: mr.DevicePool, array: mr.DeviceArray) -> None:
+    mr.set_options(default_flaot="float")  # type: ignore[call-arg]
+    print(array * 2)  # type: ignore[operator]
+    mr.Requirements(min_free_memory="20G")  # type: ignore[arg-type]
+    pool.map(lambda worker, text: text.upper(), [1])  # type: ignore[attr-defined]
+    pool.for_each_tile(print, [1, 2])  # type: ignore[arg-type]

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "mrcudapy/export.hpp"
 
@@ -60,6 +62,28 @@ public:
 
 private:
     std::string log_;
+};
+
+/// No set of GPUs meets the requirements.
+class MRCUDAPY_API SelectionError : public std::runtime_error {
+public:
+    using Reasons = std::map<std::string, std::vector<std::string>>;
+
+    SelectionError(const std::string& message, Reasons reasons)
+        : std::runtime_error(message), reasons_(std::move(reasons)) {}
+
+    /// Why each GPU was rejected, by UUID.
+    const Reasons& reasons() const noexcept { return reasons_; }
+
+private:
+    Reasons reasons_;
+};
+
+/// Thrown by a tile's function to have the tile tried on another device.
+class MRCUDAPY_API RetryTile : public std::runtime_error {
+public:
+    explicit RetryTile(const std::string& message = "a tile asked for another device")
+        : std::runtime_error(message) {}
 };
 
 }  // namespace mrcudapy

@@ -20,6 +20,14 @@ void spin_briefly(const Done& done) {
     while (!done() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
 }
 
+/// For the same reason, a lock held for nanoseconds is not worth sleeping on.
+std::unique_lock<std::mutex> lock_awake(std::mutex& mutex) {
+    std::unique_lock lock(mutex, std::defer_lock);
+    spin_briefly([&] { return lock.try_lock(); });
+    if (!lock) lock.lock();
+    return lock;
+}
+
 struct Job {
     const std::function<void(bool)>& work;
     const CpuSet& cpus;
@@ -32,12 +40,12 @@ public:
     void run(Job& job) {
         post(job);
         job.work(true);
-        std::unique_lock lock(mutex_);
+        auto lock = lock_awake(mutex_);
         std::erase(jobs_, &job);
         places_ -= job.places;
         lock.unlock();
         spin_briefly([&] { return job.inside == 0; });
-        lock.lock();
+        lock = lock_awake(mutex_);
         left_.wait(lock, [&] { return job.inside == 0; });
     }
 
@@ -45,7 +53,7 @@ private:
     void post(Job& job) {
         const int limit = std::min(job.cpus.usable_count() - 1, max_threads);
         {
-            const std::scoped_lock lock(mutex_);
+            const auto lock = lock_awake(mutex_);
             jobs_.push_back(&job);
             places_ += job.places;
             try {
@@ -55,7 +63,8 @@ private:
                 // Fewer threads are only slower.
             }
         }
-        posted_.notify_one();
+        // One call for all: waking them in a chain costs 60 us a link.
+        posted_.notify_all();
     }
 
     void serve() {
@@ -65,23 +74,20 @@ private:
             Job& job = join();
             if (cpus != job.cpus) (cpus = job.cpus).apply_to_this_thread();
             job.work(false);
-            const std::scoped_lock lock(mutex_);
+            const auto lock = lock_awake(mutex_);
             --working_;
             if (--job.inside == 0) left_.notify_all();
         }
     }
 
     Job& join() {
-        std::unique_lock lock(mutex_);
+        auto lock = lock_awake(mutex_);
         posted_.wait(lock, [&] { return !jobs_.empty(); });
         Job& job = *jobs_.front();
         if (--job.places == 0) jobs_.erase(jobs_.begin());
         ++job.inside;
         ++working_;
-        const int open = --places_;
-        lock.unlock();
-        // Each wakes two more, so that the caller pays for one wake-up and not for all.
-        for (int i = 0; i < std::min(open, 2); ++i) posted_.notify_one();
+        --places_;
         return job;
     }
 

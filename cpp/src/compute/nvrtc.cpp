@@ -5,6 +5,7 @@
 
 #include "compute/nvrtc_search.hpp"
 #include "mrcudapy/errors.hpp"
+#include "system/exit_barrier.hpp"
 #include "system/libraries.hpp"
 #include "system/text.hpp"
 
@@ -90,6 +91,8 @@ Compiled compile_with_nvrtc(const std::string& source, const std::string& name,
                             Version driver) {
     const int wanted = (capability.major * 10) + capability.minor;
     const Nvrtc nvrtc = find_nvrtc(wanted, driver);
+    static const ExitBarrier barrier;
+    const ExitBarrier::Hold hold(barrier);
     const int nearest = *std::prev(std::ranges::upper_bound(nvrtc.architectures, wanted));
     const bool cubin = nearest == wanted;
     std::vector<std::string> flags{cat(cubin ? "-arch=sm_" : "-arch=compute_", nearest),

@@ -5,6 +5,8 @@
 
 #include "compute/crew.hpp"
 #include "system/deadline.hpp"
+#include "system/exit_barrier.hpp"
+#include "system/failure.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -36,6 +38,7 @@ Piece Transfer::claim() {
 }
 
 Piece Transfer::Share::next() {
+    if (ExitBarrier::exiting()) fail(cudaErrorCudartUnloading, "finish a transfer");
     if (caller_) {
         const auto now = std::chrono::steady_clock::now();
         if (now - transfer_.last_check_ > interrupt_interval) {
@@ -57,6 +60,9 @@ void Transfer::stop_at(std::int64_t position) {
 }
 
 void Transfer::run(std::int64_t piece_size, const std::function<void(Share&)>& work) {
+    // At exit CUDA unmaps pinned memory, under any daemon thread that is still writing to it.
+    static const ExitBarrier barrier;
+    const ExitBarrier::Hold hold(barrier);
     piece_size_ = piece_size;
     std::atomic_flag failed;
     std::exception_ptr error;

@@ -130,7 +130,6 @@ private:
     /// transfer, threads would spend longer queuing for the driver than converting.
     void send_from_caller(const std::vector<ChannelPool::Borrowed>& channels) {
         const auto per_chunk = static_cast<std::int64_t>(Channel::chunk_bytes / wire_size_);
-        // The first channel is given back first, so on an error its stream drains before any reuse.
         const auto chunk = [&](std::int64_t index) {
             return channels[index / 2]->chunk(index % 2);
         };
@@ -142,7 +141,7 @@ private:
                 if (filled[sent] < count) return;
                 must(cudaMemcpyAsync(target_.block.data + (sent * Channel::chunk_bytes),
                                      chunk(sent), count * wire_size_, cudaMemcpyHostToDevice,
-                                     channels[0]->stream(0)));
+                                     channels[sent / 2]->stream(0)));
             }
         };
         transfer_.run(per_chunk / 16, [&](Transfer::Share& share) {
@@ -154,7 +153,7 @@ private:
             }
         });
         send_full_chunks();
-        must(cudaStreamSynchronize(channels[0]->stream(0)));
+        for (const auto& channel : channels) must(cudaStreamSynchronize(channel->stream(0)));
     }
 
     void widen(const void* in, void* out, unsigned count, cudaStream_t stream) const {

@@ -24,6 +24,9 @@ void wait_interruptibly(std::condition_variable& changed, std::unique_lock<std::
     }
 }
 
+/// Sleeps in slices, checking for an interrupt after each.
+void sleep_interruptibly(Seconds time);
+
 class Deadline {
 public:
     /// Throws std::invalid_argument if `timeout` is negative or NaN.

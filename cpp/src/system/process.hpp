@@ -11,4 +11,16 @@ std::optional<std::string> environment_variable(const char* name);
 /// It is never 0, and counts only forks made after the first call.
 unsigned fork_generation() noexcept;
 
+struct ProcessFacts {
+    /// In clock ticks since boot. With the pid, it identifies a process.
+    std::string started;
+    std::string command;
+};
+
+/// `pid` is a number, or "self".
+std::optional<ProcessFacts> process_facts(const std::string& pid);
+
+/// The name of the user who owns a process, or else the user's number.
+std::optional<std::string> process_owner(int pid);
+
 }  // namespace mrcudapy::detail

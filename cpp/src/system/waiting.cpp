@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <stdexcept>
+#include <thread>
 
 #include "system/deadline.hpp"
 #include "system/text.hpp"
@@ -19,6 +20,12 @@ namespace detail {
 
 void check_interrupt() {
     if (auto* check = interrupt_check.load()) check();
+}
+
+void sleep_interruptibly(Seconds time) {
+    for (const Deadline end(time); !end.passed(); check_interrupt()) {
+        std::this_thread::sleep_for(std::min<Seconds>(end.left(), interrupt_interval));
+    }
 }
 
 Deadline::Deadline(Seconds timeout) : timeout_(timeout) {

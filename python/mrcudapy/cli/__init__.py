@@ -10,7 +10,7 @@ from pathlib import Path
 
 import mrcudapy
 from mrcudapy.cli.output import printable
-from mrcudapy.cli.parser import parse
+from mrcudapy.cli.parser import failure_status, parse
 
 
 def explain(error: Exception) -> str:
@@ -38,7 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except (ValueError, LookupError, OSError, RuntimeError) as error:
         print("mrcudapy:", "\n".join(map(printable, explain(error).split("\n"))), file=sys.stderr)
-        if args.command == "run":
-            return 125
-        return 2 if isinstance(error, ValueError | LookupError | OSError) else 1
+        bad_input = isinstance(error, ValueError | LookupError | OSError)
+        return failure_status(args.command, 2 if bad_input else 1)
     return status

@@ -3,8 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import mrcudapy
+from mrcudapy.cli import units
+from mrcudapy.cli.output import printable
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +33,31 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_requirements(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", "--count", type=int, default=1, help="how many GPUs (default: 1)")
+    add("--min-free", type=units.size, metavar="SIZE", help="free memory on each, such as 20GiB")
+    add("--min-capability", type=units.version, metavar="X.Y", help="lowest compute capability")
+    add("--idle", action="store_true", help="only GPUs that nothing is using")
+    add("--arch", type=units.names, action="extend", help="the build's images: sm_80,compute_90")
+    add("--cuda-version", type=units.version, metavar="X.Y", help="the build's CUDA version")
+    add("--peer-access", action="store_true", help="only GPUs that can all reach each other")
+    add("--indices", action="store_true", help="name GPUs by number, not by UUID")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        self.exit(failure_status(self.prog.split()[-1], 2), f"{self.prog}: {printable(message)}\n")
+
+
+def failure_status(command: str, usual: int) -> int:
+    """`run` must not be mistaken for the job that it runs."""
+    return 125 if command == "run" else usual
+
+
 def build() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mrcudapy",
         description="Know your GPUs before you use them. With no command, report this machine's.",
         allow_abbrev=False,
@@ -70,17 +96,33 @@ def build() -> argparse.ArgumentParser:
     snapshot.add_argument(
         "--anonymize", action="store_true", help="replace the host name, UUIDs and processes"
     )
+    add_requirements(command("pick", "print a value for CUDA_VISIBLE_DEVICES"))
+    run = command("run", "lease GPUs, and run a command on them", reads=False, prints=False)
+    add_requirements(run)
+    run.add_argument(
+        "--wait",
+        type=units.duration,
+        default=0.0,
+        metavar="TIME",
+        help="how long to wait for them, such as 10m or forever",
+    )
+    run.add_argument("--share", type=int, default=1, metavar="N", help="jobs allowed on each GPU")
+    run.add_argument("--bind-cpus", action="store_true", help="run on the CPUs near those GPUs")
+    run.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
     return parser
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = build()
     defaults = argparse.Namespace(json=False, source=None, example=None, reads=True)
-    args = parser.parse_args(sys.argv[1:] if argv is None else argv, defaults)
+    args, unknown = parser.parse_known_args(argv, defaults)
+    args.command = args.command or "report"
+    parser.prog += " run" * (args.command == "run")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     given = [value for value in (args.source, args.example) if value is not None]
     if len(given) > 1:
         parser.error("--from and --example exclude each other")
     if given and not args.reads:
         parser.error(f"{args.command} works on this machine only, not on a snapshot")
-    args.command = args.command or "report"
     return args

@@ -6,7 +6,7 @@ import json
 from rich.table import Table
 from rich.text import Text
 
-from mrcudapy import Gpu, GpuStatus, Machine, scan
+from mrcudapy import Gpu, GpuStatus, LeaseHolder, Machine, lease_holders, scan
 from mrcudapy.cli.absence import diagnosis_of, explain_absence
 from mrcudapy.cli.output import diagnosis_json, jsonable, print_json, size, version
 from mrcudapy.cli.source import chosen_machine
@@ -51,6 +51,18 @@ def gpu_table(machine: Machine) -> Table:
     return rows
 
 
+def holders_of(gpu: Gpu) -> list[LeaseHolder]:
+    try:
+        return lease_holders(gpu) if gpu.live else []
+    except OSError:
+        return []  # A bad lock folder is for `run` to complain about.
+
+
+def holder_text(holder: LeaseHolder) -> str:
+    who = f" ({holder.command}, {holder.user})" if holder.command else ""
+    return "another program's lock" if holder.pid is None else f"pid {holder.pid}{who}"
+
+
 def remarks(machine: Machine) -> list[tuple[Text, Text]]:
     hidden: dict[tuple[str, str], list[Gpu]] = {}
     for gpu in machine.gpus:
@@ -64,6 +76,9 @@ def remarks(machine: Machine) -> list[tuple[Text, Text]]:
         (text("failed", "bold red"), text(f"position {gpu.position}: {gpu.error}"))
         for gpu in machine.failed
     ]
+    for gpu in machine.visible:
+        if holders := ", ".join(map(holder_text, holders_of(gpu))):
+            rows.append((text("leased", "magenta"), text(f"GPU {gpu.ordinal}: {holders}")))
     if machine.visible:
         rows += [(text("mask", "yellow"), text(note)) for note in machine.mask_notes]
     if any(gpu.free_memory_source == "MemAvailable" for gpu in machine.visible):
@@ -74,10 +89,11 @@ def remarks(machine: Machine) -> list[tuple[Text, Text]]:
 
 
 def report_json(machine: Machine) -> dict[str, object]:
-    """The snapshot, with each GPU's latest status, and the diagnosis."""
+    """The snapshot, with each GPU's latest status and holders, and the diagnosis."""
     document = json.loads(machine.to_json())
     for entry, gpu in zip(document["gpus"], machine.gpus, strict=True):
         entry["last_status"] = jsonable(status_of(gpu))
+        entry["lease_holders"] = jsonable(holders_of(gpu))
     return {**document, "diagnosis": diagnosis_json(diagnosis_of(machine))}
 
 

@@ -1,0 +1,125 @@
+#include "annotated.hpp"
+#include "callbacks.hpp"
+#include "classes.hpp"
+#include "mrcudapy/device_pool.hpp"
+#include "topics.hpp"
+
+namespace mrcudapy::bindings {
+namespace {
+
+using Launched = Annotated<"collections.abc.Callable[[mrcudapy.Worker], object]">;
+using Mapped = Annotated<"collections.abc.Callable[[mrcudapy.Worker, _T], _R]">;
+using Tiled = Annotated<"collections.abc.Callable[[mrcudapy.Worker, range], object]">;
+
+void launch(const DevicePool& self, const Launched& fn, bool blocking) {
+    const SharedObject function = share_callable(fn);
+    const NoGil released;
+    self.launch(
+        [function](const Worker& worker) {
+            call_on_worker(function, [&] { return py::make_tuple(worker); });
+        },
+        blocking);
+}
+
+Annotated<"list[_R]"> map(const DevicePool& self, const Mapped& fn,
+                          const Annotated<"collections.abc.Iterable[_T]">& items) {
+    const SharedObject function = share_callable(fn);
+    const py::tuple all(items);
+    const auto count = static_cast<std::int64_t>(all.size());
+    const py::object results = py::list(all);
+    const auto one = [function, inputs = share(all), outputs = share(results)](const Worker& worker,
+                                                                               Tile at) {
+        const auto index = static_cast<std::size_t>(at.begin);
+        call_on_worker(
+            function,
+            [&] {
+                return py::make_tuple(worker,
+                                      py::reinterpret_borrow<py::tuple>(inputs.get())[index]);
+            },
+            [&](py::object result) {
+                py::reinterpret_borrow<py::list>(outputs.get())[index] = std::move(result);
+            });
+    };
+    without_gil([&] { self.for_each_tile(one, {0, count}, 1); });
+    return results;
+}
+
+void for_each_tile(const DevicePool& self, const Tiled& fn, const Annotated<"range">& indices,
+                   const Integer& tile, bool scaled) {
+    if (!PyRange_Check(indices.ptr())) throw py::type_error("indices must be a range");
+    const auto count = static_cast<std::int64_t>(py::len(indices));
+    const auto one = [function = share_callable(fn), whole = share(indices)](const Worker& worker,
+                                                                             Tile at) {
+        call_on_worker(function, [&] {
+            return py::make_tuple(worker, py::handle(whole.get())[py::slice(at.begin, at.end, 1)]);
+        });
+    };
+    without_gil(
+        [&] { self.for_each_tile(one, {0, count}, tile.as<std::int64_t>("tile"), scaled); });
+}
+
+void bind_worker(py::module_& module) {
+    bind_class<Worker>(module, "Worker",
+                       "What a pool's function is told of the thread that it runs on.")
+        .def_property_readonly(
+            "id", [](const Worker& self) { return self.id; }, "From 0 to `count` - 1.")
+        .def_property_readonly(
+            "count", [](const Worker& self) { return self.count; }, "Workers in the pool.")
+        .def_property_readonly(
+            "device", [](const Worker& self) { return self.device; },
+            "Its device, which is current.")
+        .def_property_readonly(
+            "cancelled", on_self(&Worker::cancelled),
+            "Whether the job has failed or been interrupted. A long function should then return.")
+        .def("__repr__",
+             [](const py::handle& self) { return repr_of(self, {"id", "count", "device"}); });
+}
+
+}  // namespace
+
+void bind_pool(py::module_& module) {
+    bind_worker(module);
+    bind_class<DevicePool, GilFreeHolder<DevicePool>>(
+        module, "DevicePool",
+        "Lasting threads, each with its device current and on the CPUs near it.\n\n"
+        "They run one job at a time, under the options of the thread that started it. An "
+        "exception\n"
+        "cancels the job and reaches the caller. Like daemon threads, they do not delay exit.")
+        .def(py::init(
+                 [](const std::optional<std::vector<DeviceLike>>& chosen, const Integer& workers) {
+                     return without_gil([&] {
+                         return new DevicePool(chosen ? resolve(*chosen) : devices(),
+                                               workers.as<int>("workers_per_device"),
+                                               OnInterrupt::leave);
+                     });
+                 }),
+             "devices"_a = py::none(), "workers_per_device"_a = 1,
+             "Over `devices`, or all visible ones. Cost: describe.")
+        .def_property_readonly(
+            "devices", [](const DevicePool& self) { return self.devices(); }, "Its devices.")
+        .def_property_readonly("worker_count", on_self(&DevicePool::worker_count), "Its threads.")
+        .def("launch", launch, "fn"_a, "blocking"_a = true,
+             "Run `fn(worker)` once on every worker, after any earlier job. Cost: use.")
+        .def("wait", on_self(&DevicePool::wait), Released(),
+             "Wait for the running job, and raise the first error of any non-blocking launch.")
+        .def("map", map, "fn"_a, "items"_a,
+             "`fn(worker, item)` for each item, in order. Each is a tile. Cost: use.")
+        .def("for_each_tile", for_each_tile, "fn"_a, "indices"_a, "tile"_a = 4096, py::kw_only(),
+             "scaled"_a = false,
+             "Run `fn(worker, part)` over slices of `indices`, which workers pull on demand. Cost: "
+             "use.\n\n"
+             "A tile that runs out of memory, finds its device unavailable or raises RetryTile is "
+             "tried\n"
+             "once on each other device. With `scaled`, slower devices pull smaller tiles.")
+        .def("close", on_self(&DevicePool::close), Released(),
+             "`wait()`, then end the threads. Repeating is harmless.")
+        .def(
+            "__enter__", [](DevicePool& self) -> DevicePool& { return self; },
+            py::return_value_policy::reference)
+        .def("__exit__",
+             [](const DevicePool& self, const py::args&) { without_gil([&] { self.close(); }); })
+        .def("__repr__",
+             [](const py::handle& self) { return repr_of(self, {"devices", "worker_count"}); });
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mrcudapy/export.hpp"
+#include "mrcudapy/gpu.hpp"
+
+namespace mrcudapy {
+
+/// What a job needs. A GPU whose relevant fact is unknown is not fit.
+struct MRCUDAPY_API Requirements {
+    int count = 1;
+    std::optional<std::uint64_t> min_free_memory;
+    std::optional<Version> min_compute_capability;
+    /// Under 512 MiB in use, and no compute process listed.
+    bool idle = false;
+    /// The images in the program's build: "sm_80", "compute_90", "sm_90a", "sm_100f"...
+    std::optional<std::vector<std::string>> architectures;
+    /// The toolkit that it was built with.
+    std::optional<Version> cuda_version;
+    /// Both ways, between every two of the GPUs.
+    bool peer_access = false;
+
+    /// Throws std::invalid_argument, naming the field. Whatever takes Requirements calls it.
+    void validate() const;
+
+    bool operator==(const Requirements&) const = default;
+};
+
+struct Verdict {
+    /// Empty if the GPU is fit.
+    std::vector<std::string> reasons;
+
+    explicit operator bool() const noexcept { return reasons.empty(); }
+    bool operator==(const Verdict&) const = default;
+};
+
+/// Judges one GPU's record, and touches nothing. `count` and `peer_access` concern select().
+MRCUDAPY_API Verdict check(const Gpu& gpu, const Requirements& need);
+
+}  // namespace mrcudapy

@@ -1,0 +1,134 @@
+#include "mrcudapy/requirements.hpp"
+
+#include <stdexcept>
+
+#include "placement/architectures.hpp"
+#include "placement/choice.hpp"
+#include "system/causes.hpp"
+#include "system/text.hpp"
+
+namespace mrcudapy {
+
+using namespace detail;
+
+namespace {
+
+using Reasons = std::vector<std::string>;
+
+/// Above what idle GPUs show as reserved, and below a context on a recent one.
+constexpr std::uint64_t idle_limit = std::uint64_t{512} << 20U;
+/// Below any context.
+constexpr std::uint64_t empty_limit = std::uint64_t{64} << 20U;
+
+std::optional<std::uint64_t> used_memory(const Gpu& gpu) {
+    // Where memory is the host's, its use says nothing about the GPU.
+    if (!gpu.total_memory || !gpu.free_memory || gpu.free_memory_source == "MemAvailable")
+        return std::nullopt;
+    return *gpu.total_memory - std::min(*gpu.free_memory, *gpu.total_memory);
+}
+
+void check_state(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
+    if (!gpu.ordinal) reasons.push_back(printable(gpu.hidden_reason.value_or("hidden")));
+    if (gpu.compute_mode == ComputeMode::prohibited)
+        reasons.emplace_back("its compute mode is prohibited");
+    const bool exclusive = gpu.compute_mode == ComputeMode::exclusive_process ||
+                           gpu.compute_mode == ComputeMode::exclusive_thread;
+    // A process list can be blind in a container; memory then decides.
+    if (exclusive && (gpu.process_count > 0 || used_memory(gpu) >= empty_limit))
+        reasons.emplace_back("it is in exclusive mode, and held");
+    if (need.min_free_memory > 0 && gpu.free_memory < need.min_free_memory) {
+        reasons.push_back(cat(gpu.free_memory ? format_bytes(*gpu.free_memory) + " is free"
+                                              : "its free memory is unknown",
+                              ", and ", format_bytes(*need.min_free_memory), " is needed"));
+    }
+    if (need.idle && !is_idle(gpu)) {
+        const auto used = used_memory(gpu);
+        reasons.push_back(used ? cat("not idle: ", format_bytes(*used), " is in use")
+                               : "it cannot be told whether it is idle");
+    }
+}
+
+/// False if the driver cannot run this build at all.
+bool check_toolkit(const Gpu& gpu, Version built, Reasons& reasons) {
+    if (!gpu.cuda_version) {
+        reasons.emplace_back("its driver's CUDA version is unknown");
+        return false;
+    }
+    const auto fit = [&](Version driver, Version capability) {
+        const auto number = [](Version version) {
+            return (version.major * 1000) + (version.minor * 10);
+        };
+        return DeviceInfo{number(driver), number(built), capability.major, capability.minor}
+            .fitForComputations();
+    };
+    if (!fit(built, gpu.compute_capability)) {
+        reasons.push_back(cat("CUDA ", to_string(built), " no longer supports capability ",
+                              to_string(gpu.compute_capability)));
+    }
+    if (fit(*gpu.cuda_version, {99, 0})) return true;
+    const auto oldest = oldest_driver_for(built.major);
+    reasons.push_back(cat("CUDA ", to_string(built), " needs ",
+                          oldest ? cat("driver ", *oldest, " or later") : "a newer driver",
+                          "; this one supports CUDA ", to_string(*gpu.cuda_version)));
+    return false;
+}
+
+void check_build(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
+    const std::string capability = to_string(gpu.compute_capability);
+    if (gpu.compute_capability < need.min_compute_capability) {
+        reasons.push_back(cat("its capability is ", capability, ", and ",
+                              to_string(*need.min_compute_capability), " is needed"));
+    }
+    const bool driver_fits = !need.cuda_version || check_toolkit(gpu, *need.cuda_version, reasons);
+    if (!need.architectures) return;
+    bool binary = false;
+    bool ptx = false;
+    for (const std::string& name : *need.architectures) {
+        const Architecture image(name);
+        (image.ptx ? ptx : binary) |= image.runs_on(gpu.compute_capability);
+    }
+    if (!binary && !ptx) {
+        reasons.push_back(cat("no kernel image for capability ", capability, " among ",
+                              join(*need.architectures)));
+    } else if (!binary && driver_fits && gpu.cuda_version < need.cuda_version) {
+        reasons.push_back(cat("only PTX suits capability ", capability, ", and a driver for CUDA ",
+                              to_string(*gpu.cuda_version), " cannot compile CUDA ",
+                              to_string(*need.cuda_version), "'s"));
+    }
+}
+
+}  // namespace
+
+bool detail::is_idle(const Gpu& gpu) {
+    const auto used = used_memory(gpu);
+    return used ? *used < idle_limit && gpu.process_count.value_or(0) == 0 : gpu.process_count == 0;
+}
+
+void Requirements::validate() const {
+    if (count < 1) throw std::invalid_argument(cat("count must be 1 or more, not ", count));
+    for (const auto& [name, version] : {std::pair("min_compute_capability", min_compute_capability),
+                                        std::pair("cuda_version", cuda_version)}) {
+        if (version && (version->major < 1 || version->major > 99 || version->minor < 0 ||
+                        version->minor > 99)) {
+            throw std::invalid_argument(
+                cat(name, " must be a major and a minor number, not ", to_string(*version)));
+        }
+    }
+    if (!architectures) return;
+    if (architectures->empty()) {
+        throw std::invalid_argument(
+            "architectures is empty, so nothing could run. A CPU-only build of PyTorch gives an "
+            "empty list");
+    }
+    for (const std::string& name : *architectures) std::ignore = Architecture(name);
+}
+
+Verdict check(const Gpu& gpu, const Requirements& need) {
+    need.validate();
+    Verdict verdict;
+    check_state(gpu, need, verdict.reasons);
+    check_build(gpu, need, verdict.reasons);
+    return verdict;
+}
+
+}  // namespace mrcudapy

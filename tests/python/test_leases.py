@@ -1,0 +1,214 @@
+import fcntl
+import multiprocessing
+import os
+import random
+import signal
+import threading
+import time
+
+import pytest
+
+import mrcudapy as mr
+from support import in_fork, interrupt_soon, run_python, wait_until
+
+FORK = multiprocessing.get_context("fork")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def holders():
+    return {gpu.index: len(found) for gpu in mr.scan().gpus if (found := mr.lease_holders(gpu))}
+
+
+def everything():
+    return mr.Requirements(len(mr.scan().visible))
+
+
+def test_a_lease_excludes_until_it_ends(gpu):
+    with mr.lease(everything()) as held:
+        assert "MRCUDAPY_LEASE" not in os.environ
+        for attempt in (mr.lease, mr.select):
+            with pytest.raises(mr.SelectionError, match=f"leased by pid {os.getpid()}"):
+                attempt()
+        (holder,) = mr.lease_holders(held.gpus[0])
+        assert (holder.pid, holder.share, bool(holder.command), bool(holder.user)) == (
+            os.getpid(),
+            1,
+            True,
+            True,
+        )
+    held.release()
+    assert (held.held, holders(), gpu.started()) == (False, {}, False)
+    mr.lease()
+    assert holders() == {}
+
+
+def test_environ_makes_its_gpus_the_ordinals(simulate):
+    simulate("v100_cube_mesh")
+    first, second = mr.lease(mr.Requirements(2)), mr.lease(mr.Requirements(2))
+    assert [[gpu.index for gpu in held.gpus] for held in (first, second)] == [[0, 3], [1, 2]]
+    code = "import mrcudapy; print(*[d.uuid for d in mrcudapy.devices()])"
+    assert run_python(code, **second.environ).split() == [gpu.uuid for gpu in second.gpus]
+
+
+def test_it_is_all_or_nothing(simulate):
+    simulate("driver_525")
+    held = mr.lease()
+    with pytest.raises(mr.SelectionError):
+        mr.lease(mr.Requirements(2), timeout=0.1)
+    assert holders() == {0: 1}
+    threading.Timer(0.2, held.release).start()
+    assert len(mr.lease(mr.Requirements(2), timeout=60).gpus) == 2
+
+
+def test_waiting_ends_when_it_is_hopeless_or_interrupted(simulate):
+    simulate("driver_525")
+    for need in (mr.Requirements(3), mr.Requirements(min_free_memory=1 << 40)):
+        with pytest.raises(mr.SelectionError):
+            mr.lease(need, timeout=float("inf"))
+    with mr.lease(everything()):
+        interrupt_soon()
+        with pytest.raises(KeyboardInterrupt):
+            mr.lease(timeout=float("inf"))
+
+
+def test_sharing_spreads_out_and_honours_every_holder(simulate):
+    simulate("driver_525")
+    held = [mr.lease(share=share) for share in (3, 2, 3, 3, 3)]
+    assert [each.gpus[0].index for each in held] == [0, 1, 0, 1, 0]
+    with pytest.raises(mr.SelectionError):
+        mr.lease(share=3)
+    del held[1:]
+    with pytest.raises(mr.SelectionError):
+        mr.lease(everything())
+    with pytest.raises(ValueError, match="share must be 1 to 64"):
+        mr.lease(share=0)
+
+
+def test_a_forked_child_cannot_free_its_parents_lease(gpu):
+    held = mr.lease()
+    assert in_fork(lambda: (held.release(), held.held)) == (None, False)
+    assert (held.held, sum(holders().values())) == (True, 1)
+
+
+def test_a_forked_worker_does_not_strand_a_released_lease(gpu):
+    with mr.lease():
+        worker = FORK.Process(target=time.sleep, args=(60,))
+        worker.start()
+    left = holders()
+    worker.kill()
+    assert left == {}
+
+
+def test_a_job_reuses_its_own_lease_and_spreads_inside_it(simulate):
+    simulate("hgx_h100")
+    outer = mr.lease(mr.Requirements(2))
+    os.environ.update(outer.environ)
+    inner = [mr.lease(mr.Requirements(idle=True)) for _ in range(3)]
+    assert [each.gpus[0].index for each in inner] == [0, 1, 0]
+    del inner[:]
+    assert holders() == {0: 1, 1: 1}
+    survivor = mr.lease()
+    outer.release()
+    assert holders() == {survivor.gpus[0].index: 1}
+
+
+def test_the_default_folder_works_and_is_left_as_it_was(simulate):
+    uuid = f"GPU-{os.getpid():08x}-0000-0000-0000-000000000000"  # Parallel runs share that folder.
+    simulate("h100", gpus=[{"model": "h100", "uuid": uuid, "pci": "0000:01:00.0"}])
+    del os.environ["MRCUDAPY_LOCK_DIR"]
+    with mr.lease():
+        assert isinstance(in_fork(mr.lease), mr.SelectionError)
+
+
+def test_nothing_in_the_folder_is_touched(simulate, lock_folder, tmp_path):
+    simulate("driver_525")
+    lock_folder.mkdir()
+    (tmp_path / "precious").write_text("mine")
+    first, second = (gpu.uuid for gpu in mr.scan().gpus)
+    os.mkfifo(lock_folder / f"{first}.lock")
+    (lock_folder / second).symlink_to(tmp_path / "precious")
+    before = lock_folder.stat().st_mtime_ns
+    stuck = os.open(lock_folder, os.O_RDONLY)
+    fcntl.flock(stuck, fcntl.LOCK_EX)
+    assert len(mr.lease(everything()).gpus) == 2
+    assert ((tmp_path / "precious").read_text(), lock_folder.stat().st_mtime_ns) == ("mine", before)
+    fcntl.lockf(stuck, fcntl.LOCK_SH)
+    assert "another program's lock" in str(in_fork(mr.select))
+
+
+def test_a_lock_folder_that_is_a_pipe_is_an_error(simulate, lock_folder):
+    simulate("h100")
+    os.mkfifo(lock_folder)
+    with pytest.raises(NotADirectoryError, match="locks"):
+        mr.lease()
+
+
+def test_users_exclude_each_other(simulate):
+    if os.getuid() != 0:
+        pytest.skip("needs root, to become another user")
+    simulate("driver_525")
+    os.environ["MRCUDAPY_LOCK_DIR"] = folder = f"/tmp/mrcudapy-test-{os.getpid()}"
+    os.umask(0o077)
+    with mr.lease():
+        other = in_fork(lambda: (os.setuid(65534), mr.lease().gpus[0].index))
+    os.rmdir(folder)  # noqa: PTH106
+    assert other == (None, 1)
+
+
+def test_jobs_that_start_together_get_different_gpus(simulate):
+    simulate("hgx_h100")
+    barrier, taken = FORK.Barrier(8), FORK.SimpleQueue()
+
+    def job():
+        barrier.wait()
+        with mr.lease() as held:
+            taken.put(held.gpus[0].index)
+            barrier.wait(30)
+
+    jobs = [FORK.Process(target=job) for _ in range(8)]
+    for each in jobs:
+        each.start()
+    for each in jobs:
+        each.join()
+    assert [each.exitcode for each in jobs] == [0] * 8
+    assert sorted(taken.get() for _ in jobs) == list(range(8))
+
+
+def compete(seed, folder, rounds):
+    """A second kind of lock, on a file for each GPU, witnesses that no two hold one at once."""
+    rng = random.Random(seed)
+    for _ in range(rounds):
+        with mr.lease(mr.Requirements(rng.choice([1, 1, 2, 3])), timeout=250) as held:
+            witnesses = [os.open(folder / gpu.uuid, os.O_CREAT) for gpu in held.gpus]
+            for witness in witnesses:
+                fcntl.flock(witness, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(rng.random() / 500)
+            with (folder / "count").open("a") as count:
+                count.write(".")
+            for witness in witnesses:
+                os.close(witness)
+            if rng.random() < 0.03:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("processes", "leases"), [(12, 150), pytest.param(64, 2000, marks=pytest.mark.soak)]
+)
+def test_competing_processes_never_share_or_strand_a_gpu(simulate, tmp_path, processes, leases):
+    simulate("v100_cube_mesh")
+    count = tmp_path / "count"
+    count.touch()
+    endings = []
+    while count.stat().st_size < leases:
+        seeds = range(len(endings), len(endings) + processes)
+        jobs = [
+            FORK.Process(target=compete, args=(seed, tmp_path, leases // processes // 2 + 1))
+            for seed in seeds
+        ]
+        for job in jobs:
+            job.start()
+        for job in jobs:
+            job.join()
+        endings += [job.exitcode for job in jobs]
+    assert set(endings) == {0, -signal.SIGKILL}
+    assert wait_until(lambda: holders() == {})
