@@ -6,6 +6,7 @@ import difflib
 import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 import mrcudapy
@@ -17,6 +18,8 @@ import numpy, numpy.typing, typing_extensions
 __version__: str
 _T = typing.TypeVar("_T")
 _R = typing.TypeVar("_R")
+@typing.type_check_only
+class _Bound(type): ...  # pybind11's metaclass
 """
 MACHINERY = {
     "__getstate__",
@@ -32,6 +35,7 @@ SPELLINGS = {
     "typing.SupportsIndex": "int",
     "os.PathLike |": "os.PathLike[str] |",
     "*args)": "*args: object)",
+    "builtins.object": "object",
     ", **kwargs)": ")",  # They exist only to suggest the nearest name.
 }
 
@@ -111,6 +115,13 @@ def fix_class(node: ast.ClassDef) -> ast.ClassDef:
         node.body = enum_body(cls)
     else:
         node.body = [fixed for member in node.body for fixed in fix_member(member, cls)]
+    if type(cls) is type(mrcudapy.Device):
+        node.keywords.append(ast.keyword("metaclass", ast.Name("_Bound")))
+        if isinstance(vars(cls)["__init__"], types.WrapperDescriptorType):
+            never = "*args: typing.NoReturn, **kwargs: typing.NoReturn"
+            node.body += parse(
+                f"def __init__(self, {never}) -> None: 'Only the library makes these.'"
+            )
     return node
 
 

@@ -24,9 +24,11 @@ NdArray download(const DeviceArray& self, const Annotated<"numpy.ndarray | None"
     return py::object(target);
 }
 
-Annotated<"object"> export_dlpack(const DeviceArray& self, const std::optional<Integer>& stream,
-                                  std::optional<IntPair> max_version,
-                                  std::optional<IntPair> dl_device, std::optional<bool> copy) {
+Annotated<"typing_extensions.CapsuleType"> export_dlpack(const DeviceArray& self,
+                                                         const std::optional<Integer>& stream,
+                                                         std::optional<IntPair> max_version,
+                                                         std::optional<IntPair> dl_device,
+                                                         std::optional<bool> copy) {
     if (dl_device && dl_device != IntPair(dlpack_cuda, self.device().ordinal())) {
         throw py::buffer_error("the array is on " + to_string(self.device()) +
                                "; use download() or to()");

@@ -71,8 +71,9 @@ Stream stream_from(const py::handle& stream) {
 }
 
 void launch(const Kernel& self, const Annotated<"collections.abc.Sequence[object]">& values,
-            const Sizes& grid, const std::optional<Sizes>& block, const Annotated<"object">& stream,
-            const Integer& shared_memory, const std::optional<DeviceLike>& device) {
+            const Sizes& grid, const std::optional<Sizes>& block,
+            const Annotated<"builtins.object">& stream, const Integer& shared_memory,
+            const std::optional<DeviceLike>& device) {
     if (!py::isinstance<py::tuple>(values) && !py::isinstance<py::list>(values))
         throw py::type_error("args must be a tuple or a list");
     LaunchConfig config{.grid = dim3_from(grid, "grid"),

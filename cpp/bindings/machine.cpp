@@ -27,6 +27,9 @@ void bind_record_of_machine(py::module_& module) {
             "find",
             [](const Machine& self, const DeviceLike& name) { return self.find(name.text()); },
             "name"_a, "The GPU with this ordinal, UUID, unique UUID prefix or PCI address.")
+        .def("with_results", on_self(&Machine::with_results), "measurements"_a = py::tuple(),
+             "peer_report"_a = py::none(),
+             "A copy that also holds what `measure` and `verify_peers` found, for saving.")
         .def("anonymized", on_self(&Machine::anonymized),
              "A copy with the host name, UUIDs, processes and home folders replaced consistently.")
         .def("to_json", on_self(&Machine::to_json), Released(), "The text that `save` writes.")

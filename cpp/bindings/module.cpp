@@ -17,6 +17,7 @@ PYBIND11_MODULE(_core, module) {
     bind_device_info(module);
     bind_device(module);
     bind_peers(module);
+    bind_probe_results(module);
     bind_gpu(module);
     bind_machine(module);
     bind_placement(module);
@@ -25,6 +26,7 @@ PYBIND11_MODULE(_core, module) {
     bind_kernel(module);
     bind_pool(module);
     bind_cuda_accel(module);
+    bind_probe(module);
 
     module.attr("__name__") = real_name;
     module.attr("__version__") = mrcudapy::library_version();

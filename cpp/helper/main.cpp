@@ -1,6 +1,7 @@
 #include <array>
 
 #include "machine/views.hpp"
+#include "probe/jobs.hpp"
 #include "system/helper.hpp"
 
 int main(int argc, char** argv) {
@@ -8,6 +9,8 @@ int main(int argc, char** argv) {
     constexpr auto jobs = std::to_array<HelperJob>({
         {"nvml", serve_nvml_view},
         {"cuda", serve_cuda_view},
+        {"measure", serve_measure},
+        {"verify", serve_verify},
     });
     return serve_helper({argv, static_cast<std::size_t>(argc)}, jobs);
 }

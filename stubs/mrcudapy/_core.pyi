@@ -7,10 +7,15 @@ import typing
 
 import numpy
 import numpy.typing
+import typing_extensions
 
 __version__: str
 _T = typing.TypeVar("_T")
 _R = typing.TypeVar("_R")
+
+@typing.type_check_only
+class _Bound(type): ...  # pybind11's metaclass
+
 __all__ = [
     "AccelWorker",
     "Attribute",
@@ -28,6 +33,7 @@ __all__ = [
     "ECudaDeviceParam",
     "Evidence",
     "FailedGpu",
+    "Figure",
     "Finding",
     "Gpu",
     "GpuProcess",
@@ -37,11 +43,15 @@ __all__ = [
     "LeaseHolder",
     "LinkPath",
     "Machine",
+    "Measurement",
     "MemoryInfo",
     "Options",
     "OutOfMemoryError",
+    "PeerCheck",
     "PeerLink",
     "PeerMatrix",
+    "PeerReport",
+    "PeerVerdict",
     "Requirements",
     "RetryTile",
     "SelectionError",
@@ -71,12 +81,14 @@ __all__ = [
     "lease_holders",
     "maxBufferSize",
     "maxBufferSizeAlignedByBlock",
+    "measure",
     "parse_visible_devices",
     "release_cached_memory",
     "scan",
     "select",
     "set_options",
     "upload",
+    "verify_peers",
     "visible_devices_indices",
     "visible_devices_value",
 ]
@@ -293,7 +305,7 @@ class ECudaDeviceParam(enum.IntEnum):
     def description(self) -> str:
         """What it means."""
 
-class DeviceInfo:
+class DeviceInfo(metaclass=_Bound):
     """The facts that decide whether a build can run on a device. The names follow MeshLib's."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -364,7 +376,7 @@ class DeviceInfo:
     @totalGlobalMem.setter
     def totalGlobalMem(self, value: int) -> None: ...
 
-class MemoryInfo:
+class MemoryInfo(metaclass=_Bound):
     """A device's memory at one moment."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -379,7 +391,10 @@ class MemoryInfo:
     def total(self) -> int:
         """All bytes."""
 
-class Device:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Device(metaclass=_Bound):
     """A CUDA device in this process. Pickles by UUID.
 
     Properties that name no cost are fixed facts: they cost "describe" once, then nothing."""
@@ -661,7 +676,7 @@ class LinkPath(enum.Enum):
     NODE = 5
     SYS = 6
 
-class PeerLink:
+class PeerLink(metaclass=_Bound):
     """One direction between two GPUs, as the driver reports it."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -696,7 +711,10 @@ class PeerLink:
     def rank(self) -> int | None:
         """CUDA's relative performance rank of the link."""
 
-class PeerMatrix:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class PeerMatrix(metaclass=_Bound):
     """Which GPUs can reach which, and over what.
 
     Every member speaks of positions in `ordinals`. A pair is joined if it has access both ways."""
@@ -751,7 +769,174 @@ class PeerMatrix:
     def pair_count(self) -> int:
         """The number of joined pairs."""
 
-class GpuProcess:
+class Figure(metaclass=_Bound):
+    """One measured quantity."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("median", "low", "high", "peak")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def high(self) -> float:
+        """The highest sample."""
+
+    @property
+    def low(self) -> float:
+        """The lowest sample."""
+
+    @property
+    def median(self) -> float:
+        """The median sample."""
+
+    @property
+    def peak(self) -> float | None:
+        """What the hardware could reach in theory, if that is known."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Measurement(metaclass=_Bound):
+    """What `measure` found. GB is 10**9 bytes."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "uuid",
+        "upload_gb_s",
+        "download_gb_s",
+        "memory_gb_s",
+        "fp32_tflops",
+        "fp64_tflops",
+        "launch_latency_us",
+        "notes",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def download_gb_s(self) -> Figure:
+        """To pinned host memory."""
+
+    @property
+    def fp32_tflops(self) -> Figure:
+        """Fused multiply-adds, without tensor cores."""
+
+    @property
+    def fp64_tflops(self) -> Figure:
+        """The same in double precision."""
+
+    @property
+    def launch_latency_us(self) -> Figure:
+        """Launching an empty kernel and waiting."""
+
+    @property
+    def memory_gb_s(self) -> Figure:
+        """A copy within the device, read plus written."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Why the figures may be low."""
+
+    @property
+    def upload_gb_s(self) -> Figure:
+        """From pinned host memory."""
+
+    @property
+    def uuid(self) -> str:
+        """The GPU."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class PeerVerdict(enum.Enum):
+    """How one kind of access went."""
+
+    OK = 0
+    UNSUPPORTED = 1
+    FAILED = 2
+    TIMED_OUT = 3
+    CORRUPT = 4
+
+class PeerCheck(metaclass=_Bound):
+    """What happened in one direction."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "accessor",
+        "peer",
+        "copy",
+        "kernel_read",
+        "kernel_write",
+        "bandwidth_gb_s",
+        "latency_us",
+        "problems",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def accessor(self) -> int:
+        """A position in the report's `uuids`."""
+
+    @property
+    def bandwidth_gb_s(self) -> float | None:
+        """Of large copies, if they were right."""
+
+    @property
+    def copy(self) -> PeerVerdict:
+        """A copy to the peer. Without peer access it goes through the host."""
+
+    @property
+    def kernel_read(self) -> PeerVerdict:
+        """A kernel reading the peer's memory."""
+
+    @property
+    def kernel_write(self) -> PeerVerdict:
+        """A kernel writing it."""
+
+    @property
+    def latency_us(self) -> float | None:
+        """Of tiny copies."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every verdict is OK or UNSUPPORTED."""
+
+    @property
+    def peer(self) -> int:
+        """Another, or the same."""
+
+    @property
+    def problems(self) -> list[str]:
+        """For each fault: what was seen, and what to try."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class PeerReport(metaclass=_Bound):
+    """What `verify_peers` found."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("uuids", "checks")
+
+    def __bool__(self) -> bool: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __getitem__(self, pair: tuple[int, int]) -> PeerCheck:
+        """`report[accessor, peer]`, by position in `uuids`."""
+
+    @property
+    def checks(self) -> list[PeerCheck]:
+        """Row by row, each GPU against itself included."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check is ok."""
+
+    @property
+    def uuids(self) -> list[str]:
+        """The GPUs, by position."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class GpuProcess(metaclass=_Bound):
     """A process that uses a GPU."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -770,7 +955,10 @@ class GpuProcess:
     def used_memory(self) -> int | None:
         """Device memory that it holds, in bytes."""
 
-class GpuStatus:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class GpuStatus(metaclass=_Bound):
     """A GPU's readings at one moment. None means unknown."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -863,7 +1051,10 @@ class GpuStatus:
     def throttling(self) -> list[str] | None:
         """Why clocks are held down: 'idle', 'power_cap', 'hardware_thermal'..."""
 
-class FailedGpu:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class FailedGpu(metaclass=_Bound):
     """A GPU that the driver lists, but that does not answer."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -882,7 +1073,10 @@ class FailedGpu:
     def uuid(self) -> str | None:
         """Its UUID, if that much could be read."""
 
-class Gpu:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Gpu(metaclass=_Bound):
     """A record of one GPU or MIG slice. Unlike a `Device`, it can travel. None means unknown."""
 
     __match_args__ = (
@@ -905,6 +1099,7 @@ class Gpu:
         "nvlink_count",
         "last_status",
         "attributes",
+        "measurement",
         "live",
     )
 
@@ -1013,6 +1208,10 @@ class Gpu:
         """False if it came from a snapshot."""
 
     @property
+    def measurement(self) -> Measurement | None:
+        """Set by `Machine.with_results`."""
+
+    @property
     def name(self) -> str:
         """Product name."""
 
@@ -1060,7 +1259,10 @@ class Gpu:
     def uuid(self) -> str:
         """'GPU-...' or 'MIG-...'."""
 
-class Evidence:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Evidence(metaclass=_Bound):
     """What was observed of the driver, before any judgement. None means unknown."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1143,7 +1345,10 @@ class Evidence:
     def visible_devices(self) -> str | None:
         """CUDA_VISIBLE_DEVICES, if set."""
 
-class Machine:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Machine(metaclass=_Bound):
     """A record of a machine's GPUs, from `scan`, `capture` or a snapshot."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1158,6 +1363,7 @@ class Machine:
         "peers",
         "mask_notes",
         "evidence",
+        "peer_report",
         "live",
     )
 
@@ -1192,6 +1398,13 @@ class Machine:
 
     def to_json(self) -> str:
         """The text that `save` writes."""
+
+    def with_results(
+        self,
+        measurements: collections.abc.Sequence[Measurement] = (),
+        peer_report: PeerReport | None = None,
+    ) -> Machine:
+        """A copy that also holds what `measure` and `verify_peers` found, for saving."""
 
     @property
     def cuda_version(self) -> tuple[int, int] | None:
@@ -1230,6 +1443,10 @@ class Machine:
         """The host name, unless changed."""
 
     @property
+    def peer_report(self) -> PeerReport | None:
+        """Set by `with_results`."""
+
+    @property
     def peers(self) -> PeerMatrix:
         """Access and links, over `visible`."""
 
@@ -1241,6 +1458,9 @@ class Machine:
     def visible(self) -> list[Gpu]:
         """What CUDA would enumerate, in its order."""
 
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
 class Severity(enum.IntEnum):
     """How much a finding matters."""
 
@@ -1248,7 +1468,7 @@ class Severity(enum.IntEnum):
     WARNING = 1
     ERROR = 2
 
-class Finding:
+class Finding(metaclass=_Bound):
     """One judgement of the evidence."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1279,7 +1499,10 @@ class Finding:
     def severity(self) -> Severity:
         """Only an error makes a diagnosis not ok."""
 
-class Diagnosis:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Diagnosis(metaclass=_Bound):
     """What is wrong with a machine, if anything."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1295,7 +1518,10 @@ class Diagnosis:
     def ok(self) -> bool:
         """Whether no finding is an error."""
 
-class Visibility:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Visibility(metaclass=_Bound):
     """What the driver makes of a CUDA_VISIBLE_DEVICES."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1314,7 +1540,10 @@ class Visibility:
     def notes(self) -> list[str]:
         """One for each entry that is ignored or misread."""
 
-class Requirements:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Requirements(metaclass=_Bound):
     """What a job needs. A GPU whose relevant fact is unknown is not fit."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1368,7 +1597,7 @@ class Requirements:
     def peer_access(self) -> bool:
         """Both ways, between every two of the GPUs."""
 
-class Verdict:
+class Verdict(metaclass=_Bound):
     """True if a GPU is fit."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1380,7 +1609,10 @@ class Verdict:
     def reasons(self) -> list[str]:
         """Empty if it is fit."""
 
-class LeaseHolder:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class LeaseHolder(metaclass=_Bound):
     """A process that has leased a GPU."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1403,7 +1635,10 @@ class LeaseHolder:
     def user(self) -> str | None:
         """Known if that process can be seen from here."""
 
-class Lease:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Lease(metaclass=_Bound):
     """GPUs reserved against other jobs that also lease. Keep it: dropping it ends it."""
 
     def __enter__(self) -> Lease: ...
@@ -1426,7 +1661,10 @@ class Lease:
     def held(self) -> bool:
         """False once released."""
 
-class Options:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Options(metaclass=_Bound):
     """Values for some options, which `with` applies to this thread.
 
     One that is not given reads as whatever is in force. The names follow gpuMagic's."""
@@ -1470,7 +1708,7 @@ class Options:
     def default_thread_num(self) -> int:
         """Threads in a block."""
 
-class DeviceArray:
+class DeviceArray(metaclass=_Bound):
     """A contiguous array in device memory, with no arithmetic.
 
     PyTorch, CuPy and JAX take it with no copy, through `from_dlpack`."""
@@ -1491,7 +1729,7 @@ class DeviceArray:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> typing.Any:
+    ) -> typing_extensions.CapsuleType:
         """Share the memory, with `stream` ordered after our work. Cost: use."""
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
@@ -1534,7 +1772,10 @@ class DeviceArray:
     def size(self) -> int:
         """The number of elements."""
 
-class Kernel:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Kernel(metaclass=_Bound):
     """A __global__ function in CUDA C++, compiled by NVRTC when first launched.
 
     The source sees `default_float`, `default_int` and `default_index_type`, from the options in
@@ -1557,7 +1798,7 @@ class Kernel:
         *,
         grid: int | collections.abc.Sequence[int],
         block: int | collections.abc.Sequence[int] | None = None,
-        stream: typing.Any = None,
+        stream: object = None,
         shared_memory: int = 0,
         device: Device | int | str | None = None,
     ) -> None:
@@ -1571,7 +1812,7 @@ class Kernel:
     def source(self) -> str:
         """The CUDA C++ text."""
 
-class Worker:
+class Worker(metaclass=_Bound):
     """What a pool's function is told of the thread that it runs on."""
 
     @property
@@ -1590,7 +1831,10 @@ class Worker:
     def id(self) -> int:
         """From 0 to `count` - 1."""
 
-class DevicePool:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class DevicePool(metaclass=_Bound):
     """Lasting threads, each with its device current and on the CPUs near it.
 
     They run one job at a time, under the options of the thread that started it. An exception
@@ -1642,7 +1886,7 @@ class DevicePool:
     def worker_count(self) -> int:
         """Its threads."""
 
-class SkippedDevice:
+class SkippedDevice(metaclass=_Bound):
     """A device that `CUDAAccel` left out."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
@@ -1657,14 +1901,20 @@ class SkippedDevice:
     def reason(self) -> str:
         """Why it was left out."""
 
-class AccelWorker(Worker, typing.Generic[_T]):
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class AccelWorker(Worker, typing.Generic[_T], metaclass=_Bound):
     """What `devpool_launch`'s function receives."""
 
     @property
     def parms(self) -> _T:
         """The object given to `devpool_launch`."""
 
-class CUDAAccel:
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class CUDAAccel(metaclass=_Bound):
     """The usable devices, and a pool over them. The names follow VMD's.
 
     `dev` is a position in `devices`; one outside it raises IndexError."""
@@ -1821,6 +2071,16 @@ def maxBufferSizeAlignedByBlock(
 ) -> int:
     """How many elements fit, counting whole rows (two dimensions) or layers (three)."""
 
+def measure(
+    gpu: Gpu,
+    timeout: float = 30.0,
+    *,
+    progress: collections.abc.Callable[[str, int, int], object] | None = None,
+) -> Measurement:
+    """Measure links, memory, arithmetic and launches, in the helper. Cost: survey.
+
+    `timeout` applies to each step. `progress(step, done, total)` is called before each."""
+
 def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str]) -> Visibility:
     """Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's order."""
 
@@ -1858,6 +2118,16 @@ def upload(
 
     Without `dtype`, float64 and int64 become the options' types and others stay. Converts as
     NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError."""
+
+def verify_peers(
+    gpus: collections.abc.Sequence[Gpu] | None = None,
+    timeout: float = 30.0,
+    *,
+    progress: collections.abc.Callable[[str, int, int], object] | None = None,
+) -> PeerReport:
+    """Try every direction between `gpus`, or all visible ones, in the helper. Cost: survey.
+
+    A fault is a verdict, not an error. `timeout` applies to each step."""
 
 def visible_devices_indices(gpus: collections.abc.Sequence[Gpu], machine: Machine) -> str:
     """The same in numbers. Raises ValueError where they would be a guess."""

@@ -1,6 +1,7 @@
 // The built-in kernels, compiled as host C++ and run one thread after another.
 
 #include <bit>
+#include <cmath>
 #include <tuple>
 
 #include "work.hpp"
@@ -12,10 +13,18 @@ thread_local dim3 gridDim, blockDim, blockIdx, threadIdx;
 // NOLINTNEXTLINE(bugprone-reserved-identifier): CUDA's name.
 unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 
+long long clock64() {
+    static long long cycles = 0;
+    return cycles += 1'000'000;
+}
+
+using std::fma;
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "compute/kernels/widen.cu"
+#include "probe/kernels/probe.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
 namespace simulator {
@@ -38,9 +47,32 @@ std::function<void()> bind_launch(void (*kernel)(Parameters...), dim3 grid, dim3
 
 }  // namespace
 
-std::function<void()> prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args) {
-    if (name == "widen") return bind_launch(widen, grid, block, args);
-    return {};
+Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, const Gpu& gpu) {
+    const auto launch = [&](auto* kernel, double seconds = 2e-6) {
+        return Task{bind_launch(kernel, grid, block, args), seconds};
+    };
+    const auto arithmetic = [&](auto* kernel, const char* rate) {
+        using namespace mrcudapy::detail;
+        const double steps = 1.0 * grid.x * block.x * *static_cast<unsigned*>(args[1]) *
+                             chain_count * steps_per_round;
+        Task task = launch(kernel, 2 * steps / rate_of(gpu, rate));
+        if (gpu.spec.contains("wrong_arithmetic")) task.run = [] {};
+        return task;
+    };
+    if (name == "widen") return launch(widen);
+    if (name == "gate") return launch(gate);
+    if (name == "nothing") return launch(nothing);
+    if (name == "fill_pattern") return launch(fill_pattern);
+    if (name == "find_mismatch") return launch(find_mismatch);
+    if (name == "multiply_add_32") return arithmetic(multiply_add_32, "fp32");
+    if (name == "multiply_add_64") return arithmetic(multiply_add_64, "fp64");
+    if (name != "copy_words") return {};
+    auto* out = *static_cast<std::byte**>(args[1]);
+    const Gpu& from = *allocation_at(*static_cast<void**>(args[0]), 1)->gpu;
+    const Gpu& to = *allocation_at(out, 1)->gpu;
+    const Gpu& far = &to == &gpu ? from : to;
+    if (&far != &gpu && !gpu.peers.contains(&far)) return {.error = cudaErrorIllegalAddress};
+    return with_link_fault(launch(copy_words), &to == &gpu ? "read" : "write", gpu, far, out);
 }
 
 }  // namespace simulator

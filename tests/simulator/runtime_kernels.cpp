@@ -67,23 +67,22 @@ cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribu
 
 cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args,
                              size_t sharedMem, cudaStream_t stream) {
-    return in_context(__func__, [&](Gpu& gpu) {
+    return in_context(__func__, [&](Gpu& gpu) -> int {
         const auto& kernel = *static_cast<const Kernel*>(func);
         const auto queue = queue_of(stream, gpu);
         if (!queue) return cudaErrorInvalidResourceHandle;
         const std::uint64_t threads = std::uint64_t{blockDim.x} * blockDim.y * blockDim.z;
         if (threads == 0 || threads > 1024 || gridDim.x == 0) return cudaErrorInvalidConfiguration;
         if (std::cmp_greater(sharedMem, kernel.shared_memory_limit)) return cudaErrorInvalidValue;
-        std::function<void()> run = prepare_builtin(kernel.name, gridDim, blockDim, args);
-        if (!run) {
-            run = [] {};
+        Task task = prepare_builtin(kernel.name, gridDim, blockDim, args, gpu);
+        if (!task.run && task.error == 0) {
+            task.run = [] {};
             work().last_launch = {{"name", kernel.name},
                                   {"gpu", gpu.index},
                                   {"grid", {gridDim.x, gridDim.y, gridDim.z}},
                                   {"block", {blockDim.x, blockDim.y, blockDim.z}},
                                   {"arguments", recorded_arguments(args)}};
         }
-        queue->waiting.push_back(std::move(run));
-        return cudaSuccess;
+        return enqueue(*queue, std::move(task));
     });
 }

@@ -38,8 +38,14 @@ int queue_copy(void* dst, const void* src, std::size_t count, cudaStream_t strea
     const Allocation* from = allocation_at(src, count);
     if (to == nullptr || from == nullptr) return cudaErrorInvalidValue;
     if (from->pinned) work().uploaded_bytes += count;
-    queue->waiting.emplace_back([=] { std::memcpy(dst, src, count); });
-    return cudaSuccess;
+    const char* path = from->pinned           ? "upload"
+                       : to->pinned           ? "download"
+                       : to->gpu == from->gpu ? "memory"
+                                              : "peer";
+    const Task copy{[=] { std::memcpy(dst, src, count); },
+                    static_cast<double>(count) / rate_of(gpu, path) + (count <= 4 ? 2e-6 : 0)};
+    return enqueue(*queue, with_link_fault(copy, from->pinned || to->pinned ? path : "copy",
+                                           *from->gpu, *to->gpu, static_cast<std::byte*>(dst)));
 }
 
 }  // namespace

@@ -90,3 +90,12 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
         return cudaSuccess;
     });
 }
+
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
+    return call(__func__, [&] {
+        const Event& last = work().events.at(end);
+        if (last.queue->done < last.position) return cudaErrorNotReady;
+        *ms = static_cast<float>((*last.time - *work().events.at(start).time) * 1e3);
+        return cudaSuccess;
+    });
+}

@@ -1,6 +1,7 @@
 #include "work.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace simulator {
 
@@ -55,6 +56,40 @@ void reset(Gpu& gpu) {
     for (Gpu& other : machine().gpus) other.peers.erase(&gpu);
     gpu.context_id = 0;
     gpu.allocated = 0;
+}
+
+int enqueue(Queue& queue, Task task) {
+    if (task.error != 0) return task.error;
+    queue.waiting.emplace_back([&queue, task = std::move(task)] {
+        task.run();
+        queue.clock += task.seconds;
+    });
+    return cudaSuccess;
+}
+
+double rate_of(const Gpu& gpu, const char* name) {
+    return gpu.spec.value("rates", Json::object()).value(name, 1e9);
+}
+
+Task with_link_fault(Task task, const std::string& kind, const Gpu& accessor, const Gpu& peer,
+                     std::byte* out) {
+    for (Json& fault : machine().spec["link_faults"]) {
+        if (fault["kind"] != kind || fault["from"] != accessor.index || fault["to"] != peer.index)
+            continue;
+        fault["seen"] = fault.value("seen", 0) + 1;
+        if (fault["seen"] <= fault.value("after", 0)) continue;
+        const std::string effect = fault["effect"];
+        if (effect == "error") task.error = cudaErrorLaunchFailure;
+        if (effect == "vanish") task.run = [] {};
+        if (effect == "hang") task.run = pause;
+        if (effect == "corrupt") {
+            task.run = [run = task.run, out] {
+                run();
+                out[1] ^= std::byte{4};
+            };
+        }
+    }
+    return task;
 }
 
 Json work_report() {

@@ -58,8 +58,24 @@ void reset(Gpu& gpu);
 /// Counts of live resources, for simulator_control.
 Json work_report();
 
-/// Copies a launch's arguments, and gives the work that runs a built-in kernel on the host. Empty
+/// Something to queue, and the simulated time that it takes; or the error of queuing it.
+struct Task {
+    std::function<void()> run;
+    double seconds = 0;
+    int error = 0;
+};
+
+int enqueue(Queue& queue, Task task);
+
+/// Bytes or operations a second, from the GPU's "rates" entry.
+double rate_of(const Gpu& gpu, const char* name);
+
+/// Applies the machine's "link_faults" to a task that writes at `out`.
+Task with_link_fault(Task task, const std::string& kind, const Gpu& accessor, const Gpu& peer,
+                     std::byte* out);
+
+/// Copies a launch's arguments, and gives the task that runs a built-in kernel on the host. Empty
 /// for any other kernel.
-std::function<void()> prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args);
+Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, const Gpu& gpu);
 
 }  // namespace simulator

@@ -9,6 +9,7 @@
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/export.hpp"
 #include "mrcudapy/gpu_status.hpp"
+#include "mrcudapy/measurement.hpp"
 
 namespace mrcudapy {
 
@@ -43,6 +44,8 @@ struct MRCUDAPY_API Gpu {
     /// Filled by capture().
     std::optional<GpuStatus> last_status;
     std::optional<std::map<Attribute, int>> attributes;
+    /// Set by Machine::with_results().
+    std::optional<Measurement> measurement;
     /// False if it came from a snapshot. Equality ignores it.
     bool live = true;
 

@@ -10,6 +10,7 @@
 #include "mrcudapy/export.hpp"
 #include "mrcudapy/gpu.hpp"
 #include "mrcudapy/peer_matrix.hpp"
+#include "mrcudapy/peer_report.hpp"
 #include "mrcudapy/waiting.hpp"
 
 namespace mrcudapy {
@@ -33,6 +34,8 @@ struct MRCUDAPY_API Machine {
     /// Parts of CUDA_VISIBLE_DEVICES that CUDA ignores or misreads.
     std::vector<std::string> mask_notes;
     Evidence evidence;
+    /// Set by with_results().
+    std::optional<PeerReport> peer_report;
     /// False if it came from a snapshot. Equality ignores it.
     bool live = true;
 
@@ -40,6 +43,10 @@ struct MRCUDAPY_API Machine {
     std::vector<Gpu> visible() const;
     /// By ordinal, UUID, unique UUID prefix or PCI address. Throws DeviceNotFoundError.
     const Gpu& find(std::string_view id) const;
+    /// A copy that also holds what the probes found. Throws DeviceNotFoundError for another
+    /// machine's results.
+    Machine with_results(const std::vector<Measurement>& measurements,
+                         const std::optional<PeerReport>& report = std::nullopt) const;
     /// A copy with the host name, UUIDs, processes and home folders replaced, each the same way
     /// wherever it appears.
     Machine anonymized() const;

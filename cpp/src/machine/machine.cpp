@@ -36,6 +36,18 @@ const Gpu& Machine::find(std::string_view id) const {
     throw DeviceNotFoundError(cudaErrorInvalidDevice, message);
 }
 
+Machine Machine::with_results(const std::vector<Measurement>& measurements,
+                              const std::optional<PeerReport>& report) const {
+    Machine copy = *this;
+    for (const Measurement& each : measurements)
+        copy.gpus[&find(each.uuid) - gpus.data()].measurement = each;
+    if (report) {
+        for (const std::string& uuid : report->uuids) find(uuid);
+        copy.peer_report = report;
+    }
+    return copy;
+}
+
 bool Machine::operator==(const Machine& other) const { return saved_fields_equal(*this, other); }
 
 Machine scan() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device_fields.hpp"
+#include "machine/result_fields.hpp"
 #include "mrcudapy/diagnosis.hpp"
 #include "mrcudapy/machine.hpp"
 #include "mrcudapy/visibility.hpp"
@@ -70,6 +71,7 @@ struct Fields<Gpu> {
         field("nvlink_count", &T::nvlink_count, "Active NVLinks."),
         field("last_status", &T::last_status, "The readings that `capture()` took."),
         field("attributes", &T::attributes, "CUDA's attributes, which `capture()` reads."),
+        field("measurement", &T::measurement, "Set by `Machine.with_results`."),
         field("live", &T::live, "False if it came from a snapshot.", false),
     };
 };
@@ -122,6 +124,7 @@ struct Fields<Machine> {
         field("mask_notes", &T::mask_notes,
               "Parts of CUDA_VISIBLE_DEVICES that CUDA ignores or misreads."),
         field("evidence", &T::evidence, "What `diagnose` judges. `capture()` fills most of it."),
+        field("peer_report", &T::peer_report, "Set by `with_results`."),
         field("live", &T::live, "False if it came from a snapshot.", false),
     };
 };

@@ -58,6 +58,19 @@ void check_consistency(const Machine& machine, const Place& root) {
     }
 }
 
+void check_report(const PeerReport& report, const Place& place) {
+    const std::size_t count = report.uuids.size();
+    const Place list = place / "checks";
+    if (report.checks.size() != count * count)
+        list.fail(cat("must have ", count * count, " entries"));
+    for (std::size_t i = 0; i < report.checks.size(); ++i) {
+        const PeerCheck& each = report.checks[i];
+        if (std::cmp_not_equal(each.accessor, i / count) ||
+            std::cmp_not_equal(each.peer, i % count))
+            list[i].fail("is out of order");
+    }
+}
+
 Machine read_snapshot(std::string_view bytes) {
     const Place root;
     if (bytes.size() > max_bytes) root.fail(cat("it is larger than ", format_bytes(max_bytes)));
@@ -66,6 +79,7 @@ Machine read_snapshot(std::string_view bytes) {
     Machine machine{.live = false};
     decode(json, machine, root);
     check_consistency(machine, root);
+    if (machine.peer_report) check_report(*machine.peer_report, root / "peer_report");
     for (Gpu& gpu : machine.gpus) gpu.live = false;
     return machine;
 }

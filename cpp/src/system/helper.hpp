@@ -29,6 +29,8 @@ struct HelperRequest {
 struct HelperProblem {
     std::string text;
     bool timed_out = false;
+    /// The cudaError_t value, if CUDA gave one.
+    int code = 999;
 };
 
 /// Runs one job, passing each whole line to `on_line`. The helper is gone when this returns or

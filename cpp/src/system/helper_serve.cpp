@@ -1,4 +1,4 @@
-// The helper's own side. A line is a reply, "!" and an error, or "." for the end.
+// The helper's own side. A line is a reply, "!<code> <error>", or "." for the end.
 
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "mrcudapy/errors.hpp"
 #include "mrcudapy/version.hpp"
 #include "system/files.hpp"
 #include "system/helper.hpp"
@@ -55,7 +56,8 @@ int serve_helper(std::span<char*> arguments, std::span<const HelperJob> jobs) {
     } catch (const std::exception& error) {
         std::string message = error.what();
         std::ranges::replace(message, '\n', ' ');
-        send("!" + message);
+        const auto* cuda = dynamic_cast<const CudaError*>(&error);
+        send(cat("!", cuda != nullptr ? cuda->code() : 999, " ", message));
     }
     _exit(0);  // The driver's exit handlers are slow, and can hang.
 }

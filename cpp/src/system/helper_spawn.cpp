@@ -127,7 +127,12 @@ std::optional<HelperProblem> listen(Child& child, int input, const HelperRequest
         for (std::size_t end = 0; (end = pending.find('\n')) != std::string::npos;
              pending.erase(0, end + 1)) {
             const std::string_view line(pending.data(), end);
-            if (line.starts_with('!')) return HelperProblem{valid_utf8(line.substr(1))};
+            if (line.starts_with('!')) {
+                const std::size_t space = line.find(' ');
+                return HelperProblem{
+                    valid_utf8(line.substr(space + 1)), false,
+                    static_cast<int>(parse_unsigned(line.substr(1, space - 1)).value_or(999))};
+            }
             if (line == ".") return std::nullopt;
             on_line(line);
             if (request.timeout_per_line) deadline = Deadline(request.timeout);

@@ -96,6 +96,35 @@ def build() -> argparse.ArgumentParser:
     snapshot.add_argument(
         "--anonymize", action="store_true", help="replace the host name, UUIDs and processes"
     )
+    snapshot.add_argument(
+        "--bench", action="store_true", help="measure each GPU, and keep the figures"
+    )
+    snapshot.add_argument(
+        "--verify", action="store_true", help="verify peers, and keep the verdicts"
+    )
+    for name, summary in [
+        ("bench", "measure each GPU's speed"),
+        ("verify", "prove that peer copies and accesses work"),
+    ]:
+        probe = command(name, summary + " (with a snapshot: show what it holds)")
+        probe.add_argument("gpus", nargs="*", metavar="GPU", help="default: all that are visible")
+        probe.add_argument(
+            "--timeout",
+            type=units.duration,
+            default=30.0,
+            metavar="TIME",
+            help="for each step (default: 30s)",
+        )
+    fleet = command("fleet", "compare snapshots, and name the odd nodes", reads=False)
+    fleet.add_argument("files", nargs="+", metavar="FILE", help="a snapshot, or a folder of them")
+    fleet.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        metavar="HOSTS",
+        help="hosts that should be there: a,b or node[01-16] or @FILE",
+    )
+    fleet.add_argument("--baseline", metavar="FILE", help="a node that is known to be good")
     add_requirements(command("pick", "print a value for CUDA_VISIBLE_DEVICES"))
     run = command("run", "lease GPUs, and run a command on them", reads=False, prints=False)
     add_requirements(run)
@@ -124,5 +153,5 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if len(given) > 1:
         parser.error("--from and --example exclude each other")
     if given and not args.reads:
-        parser.error(f"{args.command} works on this machine only, not on a snapshot")
+        parser.error(f"{args.command} takes neither --from nor --example")
     return args

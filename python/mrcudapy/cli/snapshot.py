@@ -7,11 +7,16 @@ from pathlib import Path
 
 from mrcudapy import capture
 from mrcudapy.cli.output import printable
+from mrcudapy.cli.probing import measure_all, verify_all
 from mrcudapy.cli.source import chosen_machine
 
 
 def run(args: argparse.Namespace) -> int:
     machine = chosen_machine(args, capture)
+    if args.bench and machine.visible:
+        machine = machine.with_results(measure_all(machine.visible))
+    if args.verify and machine.visible:
+        machine = machine.with_results(peer_report=verify_all(machine.visible))
     if args.anonymize:
         machine = machine.anonymized()
     if args.name is not None:

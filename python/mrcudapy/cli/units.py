@@ -36,7 +36,9 @@ def size(text: str) -> int:
     if prefix and prefix.isupper() and letter == "b":
         raise ArgumentTypeError(f"{text!r} is ambiguous: it could be bits. Write {prefix}{binary}B")
     base = 1000 if letter and not binary else 1024
-    return math.ceil(Fraction(number) * base ** (1 + "kmgt".index(prefix.lower()) if prefix else 0))
+    return math.ceil(
+        Fraction(number) * Fraction(base) ** (1 + "kmgt".index(prefix.lower()) if prefix else 0)
+    )
 
 
 def duration(text: str) -> float:

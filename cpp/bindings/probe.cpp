@@ -1,0 +1,71 @@
+#include "mrcudapy/probe.hpp"
+
+#include "annotated.hpp"
+#include "classes.hpp"
+#include "machine/result_fields.hpp"
+#include "mrcudapy/machine.hpp"
+#include "topics.hpp"
+
+namespace mrcudapy::bindings {
+namespace {
+
+using Callback = Annotated<"collections.abc.Callable[[str, int, int], builtins.object] | None">;
+
+/// `callback` must outlive the result.
+Progress progress_from(const Callback& callback) {
+    if (callback.is_none()) return {};
+    return [&callback](std::string_view step, int done, int total) {
+        const Gil gil;
+        take_gil_or_park([&] {
+            Py_XDECREF(PyObject_CallFunction(callback.ptr(), "sii", std::string(step).c_str(), done,
+                                             total));
+        });
+        if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    };
+}
+
+}  // namespace
+
+void bind_probe_results(py::module_& module) {
+    bind_record<Figure>(module, "Figure", "One measured quantity.");
+    bind_record<Measurement>(module, "Measurement", "What `measure` found. GB is 10**9 bytes.");
+    bind_enum<PeerVerdict>(module, "PeerVerdict", "enum.Enum", "How one kind of access went.");
+    bind_record<PeerCheck>(module, "PeerCheck", "What happened in one direction.")
+        .def_property_readonly("ok", on_self(&PeerCheck::ok),
+                               "Whether every verdict is OK or UNSUPPORTED.");
+    bind_record<PeerReport>(module, "PeerReport", "What `verify_peers` found.", {"uuids", "ok"})
+        .def_property_readonly("ok", on_self(&PeerReport::ok), "Whether every check is ok.")
+        .def("__bool__", on_self(&PeerReport::ok))
+        .def(
+            "__getitem__",
+            [](const PeerReport& self, const std::pair<Integer, Integer>& at) {
+                return self.at(at.first.as<int, std::out_of_range>("position"),
+                               at.second.as<int, std::out_of_range>("position"));
+            },
+            "pair"_a, py::pos_only(), "`report[accessor, peer]`, by position in `uuids`.");
+}
+
+void bind_probe(py::module_& module) {
+    module.def(
+        "measure",
+        [](const Gpu& gpu, double timeout, const Callback& callback) {
+            const Progress progress = progress_from(callback);
+            return without_gil([&] { return measure(gpu, Seconds(timeout), progress); });
+        },
+        "gpu"_a, "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),
+        "Measure links, memory, arithmetic and launches, in the helper. Cost: survey.\n\n"
+        "`timeout` applies to each step. `progress(step, done, total)` is called before each.");
+    module.def(
+        "verify_peers",
+        [](const std::optional<std::vector<Gpu>>& gpus, double timeout, const Callback& callback) {
+            const Progress progress = progress_from(callback);
+            return without_gil([&] {
+                return verify_peers(gpus ? *gpus : scan().visible(), Seconds(timeout), progress);
+            });
+        },
+        "gpus"_a = py::none(), "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),
+        "Try every direction between `gpus`, or all visible ones, in the helper. Cost: survey.\n\n"
+        "A fault is a verdict, not an error. `timeout` applies to each step.");
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,71 @@
+"""`mrcudapy bench`: measured speed beside the theoretical peak."""
+
+import argparse
+
+from rich.table import Table
+
+from mrcudapy import Figure, Measurement, scan
+from mrcudapy.cli.absence import diagnosis_of, explain_absence
+from mrcudapy.cli.output import print_json
+from mrcudapy.cli.probing import measure_all
+from mrcudapy.cli.source import chosen_gpus, chosen_machine
+from mrcudapy.cli.terminal import heading, show, table, text
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def figure_table(result: Measurement) -> Table:
+    figures: list[tuple[str, Figure, str]] = [
+        ("Upload, pinned", result.upload_gb_s, "GB/s"),
+        ("Download, pinned", result.download_gb_s, "GB/s"),
+        ("Memory, read + write", result.memory_gb_s, "GB/s"),
+        ("FP32", result.fp32_tflops, "TFLOP/s"),
+        ("FP64", result.fp64_tflops, "TFLOP/s"),
+        ("Launch and wait", result.launch_latency_us, "us"),
+    ]
+    rows = table("", ">Median", "", ">Spread", ">Peak", ">Of peak")
+    for name, figure, unit in figures:
+        peak = (
+            (number(figure.peak), f"{figure.median / figure.peak:.0%}")
+            if figure.peak
+            else (None, None)
+        )
+        rows.add_row(
+            text(f"  {name}"),
+            text(number(figure.median), "bold"),
+            text(unit),
+            text(f"{number(figure.low)} - {number(figure.high)}", "dim"),
+            *map(text, peak),
+        )
+    return rows
+
+
+def run(args: argparse.Namespace) -> int:
+    machine = chosen_machine(args, scan)
+    gpus = chosen_gpus(machine, args.gpus)
+    results = (
+        measure_all(gpus, args.timeout)
+        if machine.live
+        else [gpu.measurement for gpu in gpus if gpu.measurement]
+    )
+    if not results and not machine.live:
+        raise ValueError("this snapshot holds no measurements; take one with `snapshot --bench`")
+    if args.json:
+        print_json({"measurements": results})
+    else:
+        show(heading(machine))
+        if not gpus:
+            show("")
+            explain_absence(diagnosis_of(machine))
+        for result in results:
+            gpu = machine.find(result.uuid)
+            show(
+                "",
+                text(f"GPU {gpu.ordinal}", "bold cyan") + text(f"  {gpu.name}", "bold"),
+                figure_table(result),
+            )
+            for note in result.notes:
+                show(text(f"  Note: {note}", "yellow"))
+    return 0 if results and (len(results) == len(gpus) or not machine.live) else 1

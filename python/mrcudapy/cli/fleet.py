@@ -1,0 +1,50 @@
+"""`mrcudapy fleet`: the odd nodes among many snapshots."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from mrcudapy import Machine
+from mrcudapy.cli.output import counted, print_json
+from mrcudapy.cli.terminal import show, text
+from mrcudapy.cluster import Comparison, compare, expand_hosts, load_all
+
+NAMES_SHOWN = 6
+
+
+def draw(comparison: Comparison) -> None:
+    for group in comparison.groups:
+        more = len(group.nodes) - NAMES_SHOWN
+        names = ", ".join(group.nodes[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        show(
+            text(
+                counted(len(group.nodes), "node"), "bold red" if group.differences else "bold green"
+            )
+            + text(f"  {group.summary}", "bold")
+        )
+        show(
+            text(f"  {names}", "dim"),
+            *(text(f"  {each.detail}", "yellow") for each in group.differences),
+            "",
+        )
+    for error in comparison.errors:
+        show(text("no data", "bold red") + text(f"  {error.name}: {error.error}"))
+    if comparison.ok:
+        show(text("ok  ", "bold green") + text("No node is odd."))
+
+
+def run(args: argparse.Namespace) -> int:
+    expected = [
+        host
+        for given in args.expect
+        for host in expand_hosts(
+            Path(given[1:]).read_text("utf-8-sig") if given.startswith("@") else given
+        )
+    ]
+    baseline = None if args.baseline is None else Machine.load(args.baseline)
+    comparison = compare(load_all(args.files), expect=expected, baseline=baseline)
+    if args.json:
+        print_json({"ok": comparison.ok, **dataclasses.asdict(comparison)})
+    else:
+        draw(comparison)
+    return 0 if comparison.ok else 1

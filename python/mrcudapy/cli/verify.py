@@ -1,0 +1,92 @@
+"""`mrcudapy verify`: a heat map of peer links that were really tried."""
+
+import argparse
+
+from rich.text import Text
+
+from mrcudapy import Machine, PeerCheck, PeerReport, PeerVerdict, scan
+from mrcudapy.cli.grid import grid
+from mrcudapy.cli.output import counted, print_json, record
+from mrcudapy.cli.probing import verify_all
+from mrcudapy.cli.source import chosen_gpus, chosen_machine
+from mrcudapy.cli.terminal import heading, labelled, show, text
+
+MARKS = {
+    PeerVerdict.OK: ("+", "green"),
+    PeerVerdict.UNSUPPORTED: ("-", "dim"),
+    PeerVerdict.CORRUPT: ("C", "bold white on red"),
+    PeerVerdict.TIMED_OUT: ("T", "bold white on red"),
+    PeerVerdict.FAILED: ("F", "bold white on red"),
+}
+HEAT = ["white on blue", "black on cyan", "black on green", "black on yellow"]
+
+
+def verdicts(check: PeerCheck) -> Text:
+    return Text.assemble(
+        *(MARKS[each] for each in (check.copy, check.kernel_read, check.kernel_write))
+    )
+
+
+def heat(check: PeerCheck, fastest: float) -> Text:
+    rate = check.bandwidth_gb_s
+    if rate is None:
+        return text(None)
+    label = f"{rate:.0f}" if rate >= 10 else f"{rate:.1f}"
+    if check.accessor == check.peer:
+        return text(label, "dim")
+    return text(label, HEAT[max(0, min(int(rate / fastest * len(HEAT)), len(HEAT) - 1))])
+
+
+def draw(machine: Machine, report: PeerReport) -> None:
+    ordinals = {gpu.uuid: gpu.ordinal for gpu in machine.visible}
+    names = [ordinals.get(uuid, "?") for uuid in report.uuids]
+    fastest = (
+        max((c.bandwidth_gb_s or 0 for c in report.checks if c.accessor != c.peer), default=0) or 1
+    )
+
+    def latency(a: int, b: int) -> Text:
+        value = report[a, b].latency_us
+        return text(None if value is None else f"{value:.1f}")
+
+    show(heading(machine), "", text("From row to column: copy, kernel read, kernel write", "bold"))
+    show(*grid(names, lambda a, b: verdicts(report[a, b])))
+    show(text("+ ok   - unsupported   C corrupt   T timed out   F failed", "dim"))
+    show(
+        "",
+        text("Copy bandwidth, GB/s", "bold"),
+        *grid(names, lambda a, b: heat(report[a, b], fastest)),
+    )
+    show("", text("Copy latency, us", "bold"), *grid(names, latency), "")
+    faults: dict[str, list[str]] = {}
+    for check in report.checks:
+        for problem in check.problems:
+            faults.setdefault(problem, []).append(f"{names[check.accessor]} to {names[check.peer]}")
+    if faults:
+        show(
+            labelled(
+                (text("fault", "bold red"), text(f"{', '.join(pairs)}: {problem}"))
+                for problem, pairs in faults.items()
+            )
+        )
+    if report.ok:
+        show(
+            text("ok  ", "bold green")
+            + text(f"No fault in {counted(len(report.checks), 'direction')}.")
+        )
+
+
+def run(args: argparse.Namespace) -> int:
+    machine = chosen_machine(args, scan)
+    gpus = chosen_gpus(machine, args.gpus)
+    if machine.live and not gpus:
+        raise RuntimeError("there is no GPU to verify. `mrcudapy doctor` says why")
+    if args.gpus and not machine.live:
+        raise ValueError("a snapshot's verdicts are shown whole; name no GPU")
+    report = verify_all(gpus, args.timeout) if machine.live else machine.peer_report
+    if report is None:
+        raise ValueError("this snapshot holds no verdicts; take one with `snapshot --verify`")
+    if args.json:
+        print_json({"ok": report.ok, **record(report)})
+    else:
+        draw(machine, report)
+    return 0 if report.ok else 1

@@ -1,0 +1,46 @@
+"""What comparing nodes gives."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class NodeError:
+    """A node, or a file, that gave no snapshot."""
+
+    name: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One thing that sets a node apart. `id` is stable; docs/cluster.md lists them."""
+
+    id: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """Nodes that are alike. They are odd if there are differences."""
+
+    summary: str
+    nodes: list[str]
+    differences: list[Difference]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Groups come usual ones first, and then by size."""
+
+    groups: list[Group]
+    errors: list[NodeError]
+
+    @property
+    def odd(self) -> dict[str, list[Difference]]:
+        """Each odd node's differences, by name."""
+        return {name: g.differences for g in self.groups if g.differences for name in g.nodes}
+
+    @property
+    def ok(self) -> bool:
+        """Whether every node gave a snapshot, and none is odd."""
+        return not self.errors and not self.odd

@@ -1,0 +1,60 @@
+"""Snapshots from files, and host names from lists."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mrcudapy import Machine, SnapshotError
+from mrcudapy.cluster.results import NodeError
+
+MAX_HOSTS = 1_000_000
+BATCH = 64
+
+
+def load(path: Path) -> Machine | NodeError:
+    try:
+        return Machine.load(path)
+    except SnapshotError as error:
+        return NodeError(str(path), str(error).removeprefix(f"{path}: "))
+    except OSError as error:
+        return NodeError(str(path), "holds no .json file" if path.is_dir() else str(error.strerror))
+
+
+def load_all(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Machine | NodeError]:
+    """Each file's snapshot, or why it has none. A folder stands for its .json files."""
+    files = (file for path in map(Path, paths) for file in sorted(path.glob("*.json")) or [path])
+    with ThreadPoolExecutor(4) as pool:
+        # In batches, so that memory does not grow with the fleet.
+        while batch := list(itertools.islice(files, BATCH)):
+            yield from pool.map(load, batch)
+
+
+def expand_hosts(text: str) -> list[str]:
+    """Names separated by commas or spaces, with Slurm's ranges: "a,node[01-03,7]"."""
+    entry = r"(?:[^\s,\[\]]|\[[0-9]+(?:-[0-9]+)?(?:,[0-9]+(?:-[0-9]+)?)*\])+"
+    if re.sub(entry, "", text).strip(", \t\r\n"):
+        raise ValueError(f"{text[:200]!r} is not a list of hosts such as a,b or node[01-16]")
+    hosts: list[str] = []
+    for pattern in re.findall(entry, text):
+        names = [""]
+        for position, part in enumerate(re.split(r"[\[\]]", pattern)):
+            endings = numbers_in(part) if position % 2 else [part]
+            if len(hosts) + len(names) * len(endings) > MAX_HOSTS:
+                raise ValueError(f"{pattern!r} names more than {MAX_HOSTS:,} hosts")
+            names = [name + ending for name in names for ending in endings]
+        hosts += names
+    return hosts
+
+
+def numbers_in(ranges: str) -> list[str]:
+    numbers: list[str] = []
+    for each in ranges.split(","):
+        first, _, last = each.partition("-")
+        span = range(int(first), int(last or first) + 1)
+        if not span or span.stop - span.start > MAX_HOSTS:
+            raise ValueError(f"the range {each!r} runs backwards, or is too long")
+        numbers += [str(number).zfill(len(first)) for number in span]
+    return numbers

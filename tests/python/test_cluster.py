@@ -1,0 +1,143 @@
+import json
+import random
+
+import pytest
+
+import mrcudapy as mr
+from mrcudapy import cluster
+from support import command_json, run_command, run_python
+
+HEALTHY = mr.Machine.example("hgx_h100").to_json()
+RATES = {
+    "upload_gb_s": 52,
+    "download_gb_s": 53,
+    "memory_gb_s": 2980,
+    "fp32_tflops": 66,
+    "fp64_tflops": 33,
+    "launch_latency_us": 6,
+}
+
+
+def node(name, plant=None, text=HEALTHY):
+    """A healthy node has noisy figures, a PCIe generation that idles, and one x8 slot."""
+    rng, document = random.Random(name), json.loads(text)
+    document["name"] = name
+    for gpu in document["gpus"]:
+        gpu["last_status"] = {
+            "pcie_width": 8 if gpu["index"] == 7 else 16,
+            "pcie_max_width": 16,
+            "pcie_generation": rng.choice([1, 5]),
+            "ecc_corrected": rng.randrange(3),
+        }
+        figures = {
+            key: dict.fromkeys(["median", "low", "high"], rate * rng.uniform(0.95, 1.03))
+            for key, rate in RATES.items()
+        }
+        gpu["measurement"] = {"uuid": gpu["uuid"], "notes": [], **figures}
+    if plant:
+        plant(document, document["gpus"][3])
+    return mr.Machine.from_json(json.dumps(document))
+
+
+def lose_a_gpu(document, _):
+    document["gpus"].pop()
+    document["peers"] = {"ordinals": list(range(7)), "access": [[1] * 7] * 7}
+
+
+PLANTS = {
+    "missing_gpu": lose_a_gpu,
+    "other_driver": lambda document, _: document.update(driver_version="570.86.10"),
+    "narrow_pcie": lambda _, gpu: gpu["last_status"].update(pcie_width=8),
+    "nvlink_down": lambda _, gpu: gpu.update(nvlink_count=17),
+    "ecc_errors": lambda _, gpu: gpu["last_status"].update(ecc_uncorrected=2),
+    "slow": lambda _, gpu: gpu["measurement"]["memory_gb_s"].update(median=2200),
+    "other_model": lambda _, gpu: gpu.update(name="NVIDIA H800"),
+}
+
+
+def ids(comparison):
+    return {name: [each.id for each in found] for name, found in comparison.odd.items()}
+
+
+def test_each_planted_fault_is_found_with_no_false_alarm():
+    nodes = [node(f"good{i}") for i in range(60)] + [
+        node(kind, plant) for kind, plant in PLANTS.items()
+    ]
+    comparison = cluster.compare(nodes)
+    assert ids(comparison) == {kind: [kind] for kind in PLANTS}
+    assert comparison.odd["nvlink_down"][0].detail == "GPU 3 has 17 active NVLinks, not 18"
+    assert (len(comparison.groups[0].nodes), comparison.ok) == (60, False)
+
+
+def test_a_second_kind_of_node_has_its_own_norm():
+    other = mr.Machine.example("v100_cube_mesh")
+    comparison = cluster.compare(
+        [node("a"), node("b"), node("c"), other.renamed("x"), other.renamed("y")]
+    )
+    assert (comparison.ok, [group.nodes for group in comparison.groups]) == (
+        True,
+        [["a", "b", "c"], ["x", "y"]],
+    )
+    assert cluster.compare([]).groups == []
+
+
+def test_a_baseline_catches_what_all_nodes_share():
+    nodes = [node(name, PLANTS["nvlink_down"]) for name in "ab"]
+    assert cluster.compare(nodes).ok
+    assert ids(cluster.compare(nodes, baseline=node("good"))) == {
+        "a": ["nvlink_down"],
+        "b": ["nvlink_down"],
+    }
+
+
+def test_host_lists():
+    assert cluster.expand_hosts("a, r[1-2]n[09-10,7]\r\nb") == [
+        "a",
+        "r1n09",
+        "r1n10",
+        "r1n7",
+        "r2n09",
+        "r2n10",
+        "r2n7",
+        "b",
+    ]
+    for bad in ("n[1-", "n[3-1]", "n[a]", "n[0-99999999999999999999]"):
+        with pytest.raises(ValueError, match=r"hosts|range"):
+            cluster.expand_hosts(bad)
+
+
+def test_the_command_reports_bad_and_absent_files_and_goes_on(tmp_path):
+    for name in ("n1.example", "n2", "n3"):
+        node(name, PLANTS["slow"] if name == "n3" else None).save(tmp_path / f"{name}.json")
+    assert (
+        "No node is odd"
+        in run_command("fleet", tmp_path / "n2.json", "--expect", "n2.example").stdout
+    )
+    (tmp_path / "n4.json").write_text(HEALTHY[:900])
+    result = command_json(
+        "fleet", tmp_path, tmp_path / "absent.json", "--expect", "n[1-3],n9", status=1
+    )
+    assert [(group["nodes"], len(group["differences"])) for group in result["groups"]] == [
+        (["n1.example", "n2"], 0),
+        (["n3"], 1),
+    ]
+    assert [error["name"].split("/")[-1] for error in result["errors"]] == [
+        "n4.json",
+        "absent.json",
+        "n9",
+    ]
+    output = run_command("fleet", tmp_path, status=1).stdout
+    assert "GPU 3 has memory_gb_s 2200" in output
+    assert "no data" in output
+
+
+def test_without_dask_the_error_gives_the_command():
+    code = """
+        import sys
+        sys.modules["distributed"] = None
+        try:
+            from mrcudapy.cluster import compare, gather
+        except ImportError as error:
+            print(error)
+    """
+    assert 'pip install "mrcudapy[dask]"' in run_python(code)

@@ -1,0 +1,79 @@
+"""A real cluster of processes, on loopback, over simulated machines."""
+
+import contextlib
+import os
+import signal
+
+import pytest
+
+import mrcudapy as mr
+from mrcudapy import cluster
+
+pytestmark = pytest.mark.filterwarnings("default")
+
+
+@contextlib.contextmanager
+def cluster_of(workers):
+    """Each worker is a loopback address, which stands for a host, and a simulated machine."""
+    distributed = pytest.importorskip("distributed")
+    options = {
+        "n_workers": 0,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(processes=True, **options) as local,
+        distributed.Client(local) as client,
+    ):
+        for name, (host, machine) in enumerate(workers):
+            own = {
+                "host": host,
+                "nthreads": 1,
+                "env": {"SIMULATOR_MACHINE": machine},
+                "dashboard_address": f"{host}:0",
+            }
+            local.worker_spec[name] = {"cls": distributed.Nanny, "options": own}
+        local.scale(len(workers))
+        client.wait_for_workers(len(workers), timeout=120)
+        yield client
+
+
+def test_gathering_gives_a_row_for_each_host(simulate):
+    hosts = [
+        ("127.0.0.1", "driver_525"),
+        ("127.0.0.1", "driver_525"),
+        ("127.0.0.2", "no_driver"),
+        ("127.0.0.3", "h100"),
+    ]
+    with cluster_of(hosts) as client:
+        assert [len(row.gpus) for row in cluster.gather(client)] == [2, 0, 1]
+        pids = {
+            address.split("/")[-1].split(":")[0]: (address, pid)
+            for address, pid in client.run(os.getpid).items()
+        }
+        client.run(
+            lambda: setattr(__import__("mrcudapy.cluster.on_dask", fromlist=[""]), "capture", None),
+            workers=[pids["127.0.0.2"][0]],
+        )
+        os.kill(pids["127.0.0.3"][1], signal.SIGSTOP)
+        try:
+            good, broken, frozen = cluster.gather(client, timeout=3)
+        finally:
+            os.kill(pids["127.0.0.3"][1], signal.SIGCONT)
+    assert (len(good.visible), broken.name, broken.error[:9]) == (2, "127.0.0.2", "TypeError")
+    assert frozen == cluster.NodeError("127.0.0.3", "no answer in 3 s")
+    assert cluster.compare([good, broken, frozen]).errors == [broken, frozen]
+
+
+def test_each_worker_leases_a_gpu_of_its_own(simulate):
+    simulate("prohibited")
+    with cluster_of([("127.0.0.1", "prohibited")] * 2) as client:
+        client.register_plugin(cluster.LeaseGpu(mr.Requirements(idle=True)))
+        seen = client.run(lambda: (cluster.worker_gpu().uuid, [d.uuid for d in mr.devices()]))
+        usable = [mr.scan().gpus[i].uuid for i in (0, 2)]
+        assert sorted(seen.values()) == sorted((uuid, [uuid]) for uuid in usable)
+        with pytest.raises(mr.SelectionError):
+            mr.lease()
+        client.unregister_worker_plugin(cluster.LeaseGpu.name)
+        assert len(mr.lease(mr.Requirements(2)).gpus) == 2

@@ -1,0 +1,205 @@
+import json
+import os
+
+import pytest
+
+import mrcudapy as mr
+from support import (
+    SIMULATOR_DIR,
+    Driver,
+    child_processes,
+    command_json,
+    interrupt_soon,
+    machine_file,
+    run_command,
+)
+
+V = mr.PeerVerdict
+RATES = {
+    "upload": 50e9,
+    "download": 40e9,
+    "memory": 1000e9,
+    "peer": 200e9,
+    "fp32": 2e8,
+    "fp64": 1e8,
+}
+FIGURES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
+
+
+def small(name, free_mib=8, count=None, **changes):
+    """GPUs so small that the simulator can run the real kernels on them."""
+    tiny = {
+        "total_memory": (526 + free_mib) << 20,
+        "rates": RATES,
+        "attributes": {"MultiProcessorCount": 1, "L2CacheSize": 1024},
+    }
+    return [gpu | tiny | changes for gpu in machine_file(name)["gpus"]][:count]
+
+
+@pytest.fixture
+def probed(request):
+    if SIMULATOR_DIR:
+        request.getfixturevalue("simulate")("h100", gpus=small("h100"))
+        return Driver()
+    return request.getfixturevalue("real_gpu")
+
+
+def test_measuring_leaves_the_caller_alone_and_stays_under_the_peaks(probed):
+    steps = []
+    result = mr.measure(mr.scan().visible[0], progress=lambda *step: steps.append(step))
+    for figure in (getattr(result, name) for name in FIGURES):
+        assert 0 < figure.low <= figure.median <= figure.high <= figure.peak
+    assert result.launch_latency_us.median > 0
+    assert [step[1:] for step in steps] == [(done, 7) for done in range(7)]
+    assert (probed.started(), child_processes()) == (False, [])
+
+
+def test_a_gpu_is_verified_against_itself(probed):
+    report = mr.verify_peers(mr.scan().visible[:1])
+    check = report[0, 0]
+    assert (report.ok, check.copy, check.kernel_read, check.kernel_write) == (
+        True,
+        V.OK,
+        V.OK,
+        V.OK,
+    )
+    assert min(check.bandwidth_gb_s, check.latency_us) > 0
+    assert not probed.started()
+
+
+def test_results_are_kept_in_a_snapshot(probed, tmp_path):
+    path = tmp_path / "node.json"
+    run_command("snapshot", "--bench", "--verify", "--anonymize", path)
+    saved = json.loads(path.read_text())
+    assert (
+        command_json("bench", "--from", path)["measurements"][0] == saved["gpus"][0]["measurement"]
+    )
+    assert (
+        saved["peer_report"]["uuids"][0]
+        == saved["gpus"][0]["measurement"]["uuid"]
+        == saved["gpus"][0]["uuid"]
+    )
+    assert "No fault in" in run_command("verify", "--from", path).stdout
+    assert "Memory, read + write" in run_command("bench", "--from", path).stdout
+
+
+def test_rates_are_computed_from_the_devices_own_clock(simulate):
+    simulate("h100", gpus=small("h100", processes=[7], status={"max_clock": 3960}))
+    result = mr.measure(mr.scan().visible[0])
+    assert [getattr(result, name).median for name in FIGURES] == pytest.approx(
+        [50, 40, 2000, 2e-4, 1e-4], rel=1e-3
+    )
+    assert (result.upload_gb_s.peak, result.fp32_tflops.peak) == pytest.approx(
+        (63.008, 128 * 2 * 3960e-6)
+    )
+    assert "another process" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("machine", "gpu", "error", "message"),
+    [
+        *(
+            (
+                {"link_faults": [{"kind": kind, "from": 0, "to": 0, "effect": "vanish"}]},
+                {},
+                mr.CudaError,
+                f"{kind} gave a wrong result",
+            )
+            for kind in ("upload", "download", "copy")
+        ),
+        ({}, {"wrong_arithmetic": True}, mr.CudaError, "arithmetic gave a wrong result"),
+        ({}, {"used_memory": 7 << 20}, mr.OutOfMemoryError, "1.0 MiB is free"),
+        ({"faults": [{"call": "cudaHostAlloc", "sleep": 99}]}, {}, mr.CudaError, "no answer"),
+    ],
+)
+def test_a_bad_measurement_is_an_error(simulate, machine, gpu, error, message):
+    simulate("h100", gpus=small("h100", **gpu), **machine)
+    with pytest.raises(error, match=message):
+        mr.measure(mr.scan().visible[0], timeout=1 if "faults" in machine else 30)
+
+
+def verdicts(report):
+    return {
+        (c.accessor, c.peer): (c.copy, c.kernel_read, c.kernel_write)
+        for c in report.checks
+        if not c.ok
+    }
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ({"kind": "copy", "effect": "corrupt"}, (V.CORRUPT, V.OK, V.OK)),
+        ({"kind": "copy", "effect": "vanish", "after": 1}, (V.CORRUPT, V.OK, V.OK)),
+        ({"kind": "write", "effect": "vanish"}, (V.OK, V.OK, V.CORRUPT)),
+        ({"kind": "read", "effect": "corrupt"}, (V.OK, V.CORRUPT, V.OK)),
+        ({"kind": "copy", "effect": "hang"}, (V.TIMED_OUT, V.OK, V.OK)),
+        ({"kind": "read", "effect": "error"}, (V.OK, V.FAILED, V.OK)),
+    ],
+)
+def test_each_planted_fault_is_caught_in_its_direction_alone(simulate, fault, expected):
+    simulate(
+        "hgx_h100", gpus=small("hgx_h100", 1, count=3), link_faults=[{"from": 1, "to": 0, **fault}]
+    )
+    report = mr.verify_peers(timeout=2)
+    assert (verdicts(report), report.ok) == ({(1, 0): expected}, False)
+    (problem,) = report[1, 0].problems
+    assert ("IOMMU" in problem and "ACS" in problem) == (V.FAILED not in expected)
+    assert (report[2, 1].bandwidth_gb_s, report[2, 1].latency_us) == pytest.approx(
+        (200, 2), rel=1e-2
+    )
+    assert child_processes() == []
+
+
+def test_ten_gpus_stay_under_the_limit_on_peers(simulate):
+    simulate("pcie_10x", gpus=small("pcie_10x", 1))
+    report = mr.verify_peers()
+    assert [(c.copy, c.kernel_read, c.kernel_write) for c in report.checks] == [(V.OK,) * 3] * 100
+
+
+def test_without_peer_access_only_copies_are_tried(simulate):
+    simulate("one_way_access", gpus=small("one_way_access", 1))
+    report = mr.verify_peers(mr.scan().visible[1::-1])
+    assert (report.ok, report[0, 1].copy, report[0, 1].kernel_write, report[1, 0].kernel_write) == (
+        True,
+        V.OK,
+        V.UNSUPPORTED,
+        V.OK,
+    )
+
+
+def test_a_driver_that_hangs_at_start_is_waited_for_once(simulate):
+    simulate("hgx_h100", faults=[{"call": "cudaGetDeviceCount", "sleep": 99}])
+    steps = []
+    report = mr.verify_peers(timeout=0.3, progress=lambda *step: steps.append(step))
+    assert (set(verdicts(report).values()), len(verdicts(report)), len(steps)) == (
+        {(V.TIMED_OUT,) * 3},
+        64,
+        1,
+    )
+    interrupt_soon()
+    with pytest.raises(KeyboardInterrupt):
+        mr.verify_peers()
+    assert child_processes() == []
+
+
+def test_the_command_draws_the_fault(simulate):
+    fault = {"from": 0, "to": 1, "kind": "write", "effect": "vanish"}
+    simulate("driver_525", gpus=small("driver_525", 1), link_faults=[fault])
+    done = run_command("verify", status=1)
+    assert "0 +++ ++C\n1 +++ +++" in done.stdout
+    assert "0 to 1: kernel write: the bytes that arrived are wrong" in done.stdout
+    assert done.stderr == "Verifying\n"
+    assert command_json("verify", "1")["ok"] is True
+
+
+def test_only_live_visible_gpus_are_probed(simulate):
+    simulate("driver_525")
+    os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+    visible, hidden = mr.scan().gpus
+    with pytest.raises(mr.SnapshotError):
+        mr.measure(mr.Machine.example("h100").gpus[0])
+    with pytest.raises(ValueError, match="hidden by"):
+        mr.measure(hidden)
+    with pytest.raises(ValueError, match="listed twice"):
+        mr.verify_peers([visible, visible])
