@@ -1,4 +1,4 @@
-"""`mrcudapy fleet` over 1,000 and 10,000 full snapshots of 8 GPUs. Needs no GPU, and 600 MB of disk."""
+"""`mrcudapy fleet` over 1,000 and 10,000 full snapshots of 8 GPUs. Needs 600 MB of disk."""
 
 import json
 import random

@@ -14,9 +14,12 @@ from timing import target
 FMA = """extern "C" __global__ void spin(float* out, int rounds, float a, float b) {
     float x[8];
     for (int c = 0; c < 8; ++c) x[c] = c + threadIdx.x;
-    for (int i = 0; i < rounds; ++i)
-        _Pragma("unroll") for (int step = 0; step < 512; ++step) x[step % 8] = fmaf(x[step % 8], a, b);
-    out[blockIdx.x * blockDim.x + threadIdx.x] = x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7];
+    for (int i = 0; i < rounds; ++i) {
+        #pragma unroll
+        for (int step = 0; step < 512; ++step) x[step % 8] = fmaf(x[step % 8], a, b);
+    }
+    for (int c = 1; c < 8; ++c) x[0] += x[c];
+    out[blockIdx.x * blockDim.x + threadIdx.x] = x[0];
 }"""
 
 

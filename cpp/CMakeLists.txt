@@ -53,4 +53,6 @@ if(MRCUDAPY_PYTHON)
   target_include_directories(_core PRIVATE src)
   target_link_libraries(_core PRIVATE mrcudapy)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+  # Most of each file's compile time is pybind11's, so they are compiled in four batches.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 endif()

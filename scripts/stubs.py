@@ -59,7 +59,7 @@ def stubgen() -> str:
 
 def param_overloads(method: ast.FunctionDef) -> list[ast.stmt]:
     """One overload for each type of parameter, from the table that the module carries."""
-    params = [param for param in mrcudapy.ECudaDeviceParam if param]
+    params = [param for param in mrcudapy.ECudaDeviceParam if param.value]
     unknown = " | None" if method.returns and "None" in ast.unparse(method.returns) else ""
     doc = ast.get_docstring(method)
     overloads: list[ast.stmt] = []

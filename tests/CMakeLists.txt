@@ -1,3 +1,8 @@
+# Quick to compile: little optimisation, and the JSON library once for each target.
+add_compile_options(-O0)
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 add_subdirectory(simulator)
 add_subdirectory(cpp)
 add_subdirectory(fuzz)
@@ -8,3 +13,16 @@ target_link_libraries(downstream PRIVATE mrcudapy)
 
 add_executable(tile_benchmark ${PROJECT_SOURCE_DIR}/benchmarks/tiles.cpp)
 target_link_libraries(tile_benchmark PRIVATE mrcudapy)
+target_compile_options(tile_benchmark PRIVATE -O2)
+
+add_executable(pipeline ${PROJECT_SOURCE_DIR}/examples/pipeline.cpp)
+target_link_libraries(pipeline PRIVATE simulated_mrcudapy mrcudapy_headers)
+add_test(NAME "the example pipeline" COMMAND pipeline)
+set_tests_properties("the example pipeline" PROPERTIES
+  ENVIRONMENT "SIMULATOR_MACHINE=v100_cube_mesh;MRCUDAPY_LOCK_DIR=${CMAKE_CURRENT_BINARY_DIR}"
+  PASS_REGULAR_EXPRESSION "^linked by NV2\nsums 32 and 64\n$")
+
+if(MRCUDAPY_PYTHON)
+  add_library(downstream_module OBJECT downstream/module/module.cpp)
+  target_link_libraries(downstream_module PRIVATE mrcudapy pybind11::module)
+endif()

@@ -11,7 +11,7 @@ namespace {
 void bind_params(py::module_& module) {
     using P = ECudaDeviceParam;
     py::native_enum<P> params(
-        module, "ECudaDeviceParam", "enum.IntEnum",
+        module, "ECudaDeviceParam", "enum.Enum",
         "A read-only parameter, for `Device.param`. The names follow Raytrix's.");
     params.value("None_", P::None_);
     for (const ParamInfo& info : param_table())

@@ -48,7 +48,7 @@ SharedObject share(py::object object) {
     return {object.release().ptr(), [](PyObject* held) {
                 if (Py_IsInitialized() == 0) return;
                 const Gil gil;
-                take_gil_or_park([held] { Py_DECREF(held); });
+                drop_python(py::reinterpret_steal<py::object>(held));
             }};
 }
 
@@ -64,13 +64,11 @@ void call_on_worker(const SharedObject& function, const std::function<py::tuple(
     static thread_local const LastingThreadState lasting;
     const Gil gil;
     try {
-        const py::tuple values = arguments();
-        PyObject* returned = nullptr;
-        // Python code gives up the GIL now and then, and shutdown may come in between.
-        take_gil_or_park([&] { returned = PyObject_Call(function.get(), values.ptr(), nullptr); });
-        if (returned == nullptr) throw py::error_already_set();
-        auto result = py::reinterpret_steal<py::object>(returned);
-        if (keep) keep(std::move(result));
+        py::tuple values = arguments();
+        py::object result = call_python(py::reinterpret_borrow<py::object>(function.get()), values);
+        if (keep) keep(result);
+        drop_python(std::move(result));
+        drop_python(std::move(values));
     } catch (const py::error_already_set& error) {
         if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
         if (worth_another_device(error.value())) throw WorkerRetry(share(error.value()));

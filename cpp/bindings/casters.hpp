@@ -68,7 +68,8 @@ struct DeviceLike {
     std::string id;
 
     static DeviceLike from(const Integer& number) {
-        if (number.fits<int>()) return {.ordinal = number.as<int>("device")};
+        if (number.fits<int>() && number.value < 10'000)
+            return {.ordinal = number.as<int>("device")};
         return {.id = "#" + number.text()};  // Matches nothing, and is reported like any other.
     }
 

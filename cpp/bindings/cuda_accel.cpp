@@ -66,9 +66,10 @@ CUDAAccel* make_accel(const Annotated<"int | str | None">& mask,
     return without_gil([&] { return new CUDAAccel(filter, OnInterrupt::leave); });
 }
 
-int launch(const CUDAAccel& self,
-           const Annotated<"collections.abc.Callable[[mrcudapy.AccelWorker[_T]], object]">& fctn,
-           const Annotated<"_T">& parms, const Integer& blocking) {
+int devpool_launch(
+    const CUDAAccel& self,
+    const Annotated<"collections.abc.Callable[[mrcudapy.AccelWorker[_T]], builtins.object]">& fctn,
+    const Annotated<"_T">& parms, const Integer& blocking) {
     const auto body = [function = share_callable(fctn),
                        shared = share(parms)](const Worker& worker) {
         call_on_worker(function, [&] { return py::make_tuple(ObjectWorker{worker, shared}); });
@@ -114,7 +115,7 @@ void bind_cuda_accel(py::module_& module) {
                 py::print(without_gil([&] { return self.summary(); }), "end"_a = "");
             },
             "Write `summary()` to sys.stdout. Cost: describe.")
-        .def("devpool_launch", launch, "fctn"_a, "parms"_a, "blocking"_a = 1,
+        .def("devpool_launch", devpool_launch, "fctn"_a, "parms"_a, "blocking"_a = 1,
              "Run `fctn(worker)` on every worker. 0, or -1 with no devices. Cost: use.")
         .def("devpool_wait", on_self(&CUDAAccel::devpool_wait), Released(),
              "Wait for a non-blocking launch. 0, or -1 with no devices.")

@@ -43,7 +43,7 @@ Annotated<"typing_extensions.CapsuleType"> export_dlpack(const DeviceArray& self
         to_dlpack(array, data, max_version && max_version->first >= 1, copy.value_or(false)));
 }
 
-Annotated<"dict[str, object]"> cuda_array_interface(const DeviceArray& self) {
+Annotated<"dict[str, builtins.object]"> cuda_array_interface(const DeviceArray& self) {
     // Some consumers ignore "stream", so the data is ready before they see it.
     const auto address =
         reinterpret_cast<std::uintptr_t>(without_gil([&] { return self.ptr_when_ready(); }));

@@ -3,6 +3,8 @@
 #include <memory>
 
 #include "casters.hpp"
+#include "gil.hpp"
+#include "mrcudapy/device_guard.hpp"
 #include "numpy_arrays.hpp"
 
 namespace mrcudapy::bindings {
@@ -42,6 +44,7 @@ struct Versioned {
     Tensor tensor;
 };
 
+constexpr int dlpack_managed = 13;
 constexpr std::uint64_t read_only_flag = 1;
 constexpr std::uint64_t copied_flag = 2;
 /// NumPy's kind for each DLPack type code.
@@ -112,18 +115,21 @@ ForeignArray from_tensor(const Tensor& tensor, bool read_only) {
 }
 
 ForeignArray borrow_by_dlpack(const py::handle& source, Stream stream, py::list& keep) {
-    const auto type = py::int_(source.attr("__dlpack_device__")()[py::int_(0)]).cast<int>();
-    if (type != dlpack_cuda && type != 13)
-        throw py::type_error(
-            "this array is not on a CUDA device; upload() it first");  // 13 is managed memory.
-    const Stream named = std::max<Stream>(stream, 1);
+    const auto [type, ordinal] =
+        call_python(source.attr("__dlpack_device__")).cast<std::pair<int, int>>();
+    if (type != dlpack_cuda && type != dlpack_managed)
+        throw py::type_error("this array is not on a CUDA device; upload() it first");
+    // Producers order the stream on the current device, and PyTorch refuses any other.
+    std::optional<DeviceGuard> guard;
+    without_gil([&guard, id = ordinal] { guard.emplace(Device(id)); });
+    const py::dict keywords("stream"_a = std::max<Stream>(stream, 1));
     py::object capsule;
     try {
-        capsule =
-            source.attr("__dlpack__")("stream"_a = named, "max_version"_a = py::make_tuple(1, 0));
+        capsule = call_python(source.attr("__dlpack__"), py::tuple(),
+                              py::dict(**keywords, "max_version"_a = py::make_tuple(1, 0)));
     } catch (const py::error_already_set& error) {
         if (!error.matches(PyExc_TypeError)) throw;
-        capsule = source.attr("__dlpack__")("stream"_a = named);
+        capsule = call_python(source.attr("__dlpack__"), py::tuple(), keywords);
     }
     keep.append(capsule);
     if (PyCapsule_IsValid(capsule.ptr(), Managed::name) != 0) {
@@ -166,7 +172,7 @@ py::capsule to_dlpack(const DeviceArray& array, void* data, bool versioned, bool
 
 std::optional<ForeignArray> borrow_array(const py::handle& source, Stream stream, py::list& keep) {
     if (py::hasattr(source, "__dlpack__")) return borrow_by_dlpack(source, stream, keep);
-    const py::object interface = py::getattr(source, "__cuda_array_interface__", py::none());
+    const py::object interface = python_attribute(source, "__cuda_array_interface__");
     if (interface.is_none()) return std::nullopt;
     return borrow_by_interface(interface);
 }

@@ -20,6 +20,29 @@ void take_gil_or_park(const Take& take) noexcept {
     }
 }
 
+// Python code gives up the GIL now and then, and shutdown may come in between. These run it with no
+// C++ destructor between the interpreter and the catch.
+
+inline pybind11::object call_python(const pybind11::object& function,
+                                    const pybind11::tuple& args = pybind11::tuple(),
+                                    const pybind11::dict& keywords = {}) {
+    PyObject* result = nullptr;
+    take_gil_or_park([&] { result = PyObject_Call(function.ptr(), args.ptr(), keywords.ptr()); });
+    if (result == nullptr) throw pybind11::error_already_set();
+    return pybind11::reinterpret_steal<pybind11::object>(result);
+}
+
+/// None if it has no such attribute.
+inline pybind11::object python_attribute(const pybind11::handle& object, const char* name) {
+    return call_python(pybind11::module_::import("builtins").attr("getattr"),
+                       pybind11::make_tuple(object, name, pybind11::none()));
+}
+
+/// The last reference may run a finalizer.
+inline void drop_python(pybind11::object&& object) {
+    take_gil_or_park([held = object.release().ptr()] { Py_XDECREF(held); });
+}
+
 /// Releases the GIL for a scope.
 class NoGil {
 public:

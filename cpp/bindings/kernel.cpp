@@ -61,7 +61,7 @@ Stream stream_from(const py::handle& stream) {
     if (stream.is_none()) return 0;
     py::object handle = py::reinterpret_borrow<py::object>(stream);
     if (py::hasattr(stream, "__cuda_stream__")) {
-        handle = stream.attr("__cuda_stream__")()[py::int_(1)];
+        handle = call_python(stream.attr("__cuda_stream__"))[py::int_(1)];
     } else if (!py::hasattr(stream, "shape")) {
         handle = py::getattr(stream, "cuda_stream", py::getattr(stream, "ptr", stream));
     }
@@ -70,10 +70,11 @@ Stream stream_from(const py::handle& stream) {
     return handle.cast<Integer>().as<Stream>("stream");
 }
 
-void launch(const Kernel& self, const Annotated<"collections.abc.Sequence[object]">& values,
-            const Sizes& grid, const std::optional<Sizes>& block,
-            const Annotated<"builtins.object">& stream, const Integer& shared_memory,
-            const std::optional<DeviceLike>& device) {
+void launch_kernel(const Kernel& self,
+                   const Annotated<"collections.abc.Sequence[builtins.object]">& values,
+                   const Sizes& grid, const std::optional<Sizes>& block,
+                   const Annotated<"builtins.object">& stream, const Integer& shared_memory,
+                   const std::optional<DeviceLike>& device) {
     if (!py::isinstance<py::tuple>(values) && !py::isinstance<py::list>(values))
         throw py::type_error("args must be a tuple or a list");
     LaunchConfig config{.grid = dim3_from(grid, "grid"),
@@ -127,7 +128,7 @@ void bind_kernel(py::module_& module) {
             "Start at least `n` threads on the arrays' device and the legacy default stream. Cost: "
             "use.\n\n"
             "Only `args` are passed. It returns at once; a download waits for it.")
-        .def("launch", launch, "args"_a, py::kw_only(), "grid"_a, "block"_a = py::none(),
+        .def("launch", launch_kernel, "args"_a, py::kw_only(), "grid"_a, "block"_a = py::none(),
              "stream"_a = py::none(), "shared_memory"_a = 0, "device"_a = py::none(),
              "Launch with an explicit shape. `stream` is a handle, or another library's stream. "
              "Cost: use.")

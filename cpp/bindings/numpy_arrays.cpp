@@ -1,5 +1,6 @@
 #include "numpy_arrays.hpp"
 
+#include "gil.hpp"
 #include "mrcudapy/options.hpp"
 
 namespace mrcudapy::bindings {
@@ -75,7 +76,7 @@ py::array as_array(const py::handle& source, std::optional<DType>& target) {
     }
     const py::module_ numpy = py::module_::import("numpy");
     if (py::isinstance<py::bytes>(source)) return numpy.attr("frombuffer")(source, "uint8");
-    py::array array = numpy.attr("asarray")(source);
+    py::array array = call_python(numpy.attr("asarray"), py::make_tuple(source));
     if (PyObject_CheckBuffer(source.ptr()) != 0 || py::hasattr(source, "__array__") ||
         array.size() == 0)
         return array;

@@ -11,18 +11,18 @@ namespace {
 
 using Type = Annotated<"numpy.typing.DTypeLike | None">;
 using Count = Annotated<"int | None">;
-using Values = Annotated<"collections.abc.Mapping[str, object] | None">;
+using Values = Annotated<"collections.abc.Mapping[str, builtins.object] | None">;
 
-/// gpuMagic's spelling. The first three hold types.
-constexpr std::array names{"default.float", "default.int", "default.index.type",
-                           "default.thread.num"};
-constexpr std::array types{&OptionChanges::default_float, &OptionChanges::default_int,
-                           &OptionChanges::default_index_type};
+/// gpuMagic's spelling. The first three hold type_members.
+constexpr std::array option_names{"default.float", "default.int", "default.index.type",
+                                  "default.thread.num"};
+constexpr std::array type_members{&OptionChanges::default_float, &OptionChanges::default_int,
+                                  &OptionChanges::default_index_type};
 
 std::size_t position_of(const py::handle& name) {
     if (!py::isinstance<py::str>(name))
         throw py::type_error(py::str("an option's name is a str, not {!r}").format(name));
-    const py::list known = py::cast(names);
+    const py::list known = py::cast(option_names);
     const py::object dotted = name.attr("replace")("_", ".");
     if (known.contains(dotted)) return known.attr("index")(dotted).cast<std::size_t>();
     py::object nearest =
@@ -46,22 +46,25 @@ DType type_from(const char* option, const py::handle& value) {
 void assign(OptionChanges& changes, std::size_t position, const py::handle& value) {
     if (value.is_none()) return;
     const OptionChanges before = changes;
-    const bool repeated = position < types.size() ? (before.*types.at(position)).has_value()
-                                                  : before.default_thread_num.has_value();
-    if (repeated) throw py::value_error(py::str("{} is given twice").format(names.at(position)));
-    if (position < types.size()) {
-        changes.*types.at(position) = type_from(names.at(position), value);
+    const bool repeated = position < type_members.size()
+                              ? (before.*type_members.at(position)).has_value()
+                              : before.default_thread_num.has_value();
+    if (repeated)
+        throw py::value_error(py::str("{} is given twice").format(option_names.at(position)));
+    if (position < type_members.size()) {
+        changes.*type_members.at(position) = type_from(option_names.at(position), value);
     } else if (PyIndex_Check(value.ptr()) != 0 && !PyBool_Check(value.ptr())) {
-        changes.default_thread_num = value.cast<Integer>().as<int>(names.back());
+        changes.default_thread_num = value.cast<Integer>().as<int>(option_names.back());
     } else {
-        throw py::type_error(py::str("{} must be an int, not {!r}").format(names.back(), value));
+        throw py::type_error(
+            py::str("{} must be an int, not {!r}").format(option_names.back(), value));
     }
 }
 
 OptionChanges changes_from(const Values& values, const Type& real, const Type& integer,
                            const Type& index, const Count& threads, const py::kwargs& others) {
     OptionChanges changes;
-    const std::array<py::handle, names.size()> named{real, integer, index, threads};
+    const std::array<py::handle, option_names.size()> named{real, integer, index, threads};
     for (std::size_t i = 0; i < named.size(); ++i) assign(changes, i, named.at(i));
     for (const py::dict& more :
          {values.is_none() ? py::dict() : py::dict(values), py::dict(others)}) {
@@ -73,10 +76,11 @@ OptionChanges changes_from(const Values& values, const Type& real, const Type& i
 /// Only those that are given.
 py::dict as_dict(const OptionChanges& changes) {
     py::dict values;
-    for (std::size_t i = 0; i < types.size(); ++i) {
-        if (const auto type = changes.*types.at(i)) values[names.at(i)] = option_type_name(*type);
+    for (std::size_t i = 0; i < type_members.size(); ++i) {
+        if (const auto type = changes.*type_members.at(i))
+            values[option_names.at(i)] = option_type_name(*type);
     }
-    if (changes.default_thread_num) values[names.back()] = *changes.default_thread_num;
+    if (changes.default_thread_num) values[option_names.back()] = *changes.default_thread_num;
     return values;
 }
 
@@ -88,7 +92,7 @@ Annotated<"dict[str, str | int]"> get_options(
     for (const py::handle name : py::isinstance<py::str>(wanted)
                                      ? py::object(py::make_tuple(wanted))
                                      : py::object(wanted)) {
-        const char* key = names.at(position_of(name));
+        const char* key = option_names.at(position_of(name));
         chosen[key] = all[key];
     }
     return py::object(chosen);

@@ -94,7 +94,12 @@ void bind_lease(py::module_& module) {
         .def("keep_across_exec", on_self(&Lease::keep_across_exec),
              "Let the program that this process becomes through exec go on holding it.")
         .def(
-            "__enter__", [](Lease& self) -> Lease& { return self; },
+            "__enter__",
+            [](Lease& self) -> Lease& {
+                if (!self.held())
+                    throw std::runtime_error("this lease has been released; take a new one");
+                return self;
+            },
             py::return_value_policy::reference)
         .def("__exit__", [](const Lease& self, const py::args&) { self.release(); })
         .def("__repr__", [](const py::handle& self) { return repr_of(self, {"gpus", "held"}); });

@@ -7,11 +7,11 @@
 namespace mrcudapy::bindings {
 namespace {
 
-using Launched = Annotated<"collections.abc.Callable[[mrcudapy.Worker], object]">;
+using Launched = Annotated<"collections.abc.Callable[[mrcudapy.Worker], builtins.object]">;
 using Mapped = Annotated<"collections.abc.Callable[[mrcudapy.Worker, _T], _R]">;
-using Tiled = Annotated<"collections.abc.Callable[[mrcudapy.Worker, range], object]">;
+using Tiled = Annotated<"collections.abc.Callable[[mrcudapy.Worker, range], builtins.object]">;
 
-void launch(const DevicePool& self, const Launched& fn, bool blocking) {
+void launch_on_pool(const DevicePool& self, const Launched& fn, bool blocking) {
     const SharedObject function = share_callable(fn);
     const NoGil released;
     self.launch(
@@ -98,7 +98,7 @@ void bind_pool(py::module_& module) {
         .def_property_readonly(
             "devices", [](const DevicePool& self) { return self.devices(); }, "Its devices.")
         .def_property_readonly("worker_count", on_self(&DevicePool::worker_count), "Its threads.")
-        .def("launch", launch, "fn"_a, "blocking"_a = true,
+        .def("launch", launch_on_pool, "fn"_a, "blocking"_a = true,
              "Run `fn(worker)` once on every worker, after any earlier job. Cost: use.")
         .def("wait", on_self(&DevicePool::wait), Released(),
              "Wait for the running job, and raise the first error of any non-blocking launch.")
@@ -111,13 +111,20 @@ void bind_pool(py::module_& module) {
              "A tile that runs out of memory, finds its device unavailable or raises RetryTile is "
              "tried\n"
              "once on each other device. With `scaled`, slower devices pull smaller tiles.")
+        .def("cancel", on_self(&DevicePool::cancel), Released(),
+             "Tell a running non-blocking launch to stop, through `worker.cancelled`.")
         .def("close", on_self(&DevicePool::close), Released(),
              "`wait()`, then end the threads. Repeating is harmless.")
         .def(
             "__enter__", [](DevicePool& self) -> DevicePool& { return self; },
             py::return_value_policy::reference)
         .def("__exit__",
-             [](const DevicePool& self, const py::args&) { without_gil([&] { self.close(); }); })
+             [](const DevicePool& self, const py::args& raised) {
+                 const bool failing = !raised.empty() && !raised[0].is_none();
+                 const NoGil released;
+                 if (failing) self.cancel();
+                 self.close();
+             })
         .def("__repr__",
              [](const py::handle& self) { return repr_of(self, {"devices", "worker_count"}); });
 }

@@ -16,11 +16,7 @@ Progress progress_from(const Callback& callback) {
     if (callback.is_none()) return {};
     return [&callback](std::string_view step, int done, int total) {
         const Gil gil;
-        take_gil_or_park([&] {
-            Py_XDECREF(PyObject_CallFunction(callback.ptr(), "sii", std::string(step).c_str(), done,
-                                             total));
-        });
-        if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+        call_python(callback, py::make_tuple(step, done, total));
     };
 }
 

@@ -266,7 +266,7 @@ class CacheConfig(enum.IntEnum):
     PREFER_L1 = 2
     PREFER_EQUAL = 3
 
-class ECudaDeviceParam(enum.IntEnum):
+class ECudaDeviceParam(enum.Enum):
     """A read-only parameter, for `Device.param`. The names follow Raytrix's."""
 
     None_ = 0
@@ -1058,12 +1058,16 @@ class FailedGpu(metaclass=_Bound):
     """A GPU that the driver lists, but that does not answer."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
-    __match_args__ = ("position", "error", "uuid")
+    __match_args__ = ("position", "error", "uuid", "nvml_error")
 
     def __eq__(self, other: object, /) -> bool: ...
     @property
     def error(self) -> str:
         """What the driver said."""
+
+    @property
+    def nvml_error(self) -> int | None:
+        """NVML's code. 4 means that this user may not open it."""
 
     @property
     def position(self) -> int:
@@ -1682,7 +1686,7 @@ class Options(metaclass=_Bound):
     def __exit__(self, *args: object) -> None: ...
     def __init__(
         self,
-        values: collections.abc.Mapping[str, typing.Any] | None = None,
+        values: collections.abc.Mapping[str, object] | None = None,
         /,
         *,
         default_float: numpy.typing.DTypeLike | None = None,
@@ -1741,7 +1745,7 @@ class DeviceArray(metaclass=_Bound):
         """A new copy on `device`. Works without peer access, and never changes it. Cost: use."""
 
     @property
-    def __cuda_array_interface__(self) -> dict[str, typing.Any]:
+    def __cuda_array_interface__(self) -> dict[str, object]:
         """Share the memory, once our work on it has finished. Cost: use."""
 
     @property
@@ -1794,7 +1798,7 @@ class Kernel(metaclass=_Bound):
 
     def launch(
         self,
-        args: collections.abc.Sequence[typing.Any],
+        args: collections.abc.Sequence[object],
         *,
         grid: int | collections.abc.Sequence[int],
         block: int | collections.abc.Sequence[int] | None = None,
@@ -1849,12 +1853,15 @@ class DevicePool(metaclass=_Bound):
     ) -> None:
         """Over `devices`, or all visible ones. Cost: describe."""
 
+    def cancel(self) -> None:
+        """Tell a running non-blocking launch to stop, through `worker.cancelled`."""
+
     def close(self) -> None:
         """`wait()`, then end the threads. Repeating is harmless."""
 
     def for_each_tile(
         self,
-        fn: collections.abc.Callable[[Worker, range], typing.Any],
+        fn: collections.abc.Callable[[Worker, range], object],
         indices: range,
         tile: int = 4096,
         *,
@@ -1865,9 +1872,7 @@ class DevicePool(metaclass=_Bound):
         A tile that runs out of memory, finds its device unavailable or raises RetryTile is tried
         once on each other device. With `scaled`, slower devices pull smaller tiles."""
 
-    def launch(
-        self, fn: collections.abc.Callable[[Worker], typing.Any], blocking: bool = True
-    ) -> None:
+    def launch(self, fn: collections.abc.Callable[[Worker], object], blocking: bool = True) -> None:
         """Run `fn(worker)` once on every worker, after any earlier job. Cost: use."""
 
     def map(
@@ -1975,7 +1980,7 @@ class CUDAAccel(metaclass=_Bound):
 
     def devpool_launch(
         self,
-        fctn: collections.abc.Callable[[AccelWorker[_T]], typing.Any],
+        fctn: collections.abc.Callable[[AccelWorker[_T]], object],
         parms: _T,
         blocking: int = 1,
     ) -> int:
@@ -2096,7 +2101,7 @@ def select(need: Requirements | None = None, machine: Machine | None = None) -> 
     Prefers idle ones, then the best-linked group. SelectionError gives a reason for each GPU."""
 
 def set_options(
-    values: collections.abc.Mapping[str, typing.Any] | None = None,
+    values: collections.abc.Mapping[str, object] | None = None,
     /,
     *,
     default_float: numpy.typing.DTypeLike | None = None,

@@ -3,6 +3,7 @@ include(${doctest_DIR}/doctest.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cpp_tests ${sources})
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(cpp_tests PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
 target_link_libraries(cpp_tests PRIVATE simulated_mrcudapy simulator doctest::doctest)
 add_dependencies(cpp_tests simulated_mrcudapy_helper)

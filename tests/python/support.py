@@ -5,6 +5,7 @@ import ctypes
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -160,3 +161,12 @@ def threads_named(name):
         with contextlib.suppress(OSError):
             count += path.read_text().strip() == name
     return count
+
+
+def manual_blocks():
+    pages = [TESTS.parent / "README.md", *sorted((TESTS.parent / "docs").glob("*.md"))]
+    return {
+        f"{page.stem.lower().replace('-', '_')}_{number}": code
+        for page in pages
+        for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    }

@@ -63,11 +63,25 @@ def test_small_memories_and_pageable_access(simulate):
 def test_every_accessor_reads_the_filtered_list(simulate):
     simulator = simulate("faster_card_last")
     accel = mr.CUDAAccel(device_mask="0X2")
-    assert {name[7:]: getattr(accel, name)(0) for name in dir(accel) if name.startswith("device_")} == {
-        "index": 1, "name": "Tesla T4", "version_major": 7, "version_minor": 5, "membytes": 15642329088, "clock_ghz": 1.59,
-        "sm_count": 40, "integratedgpu": 0, "asyncenginecount": 3, "kerneltimeoutenabled": 0, "canmaphostmem": 1,
-        "computemode": 0, "spdpfpperfratio": 32, "pageablememaccess": 0, "pageablememaccessuseshostpagetables": 0,
-    }  # fmt: skip
+    assert {
+        name[7:]: getattr(accel, name)(0) for name in dir(accel) if name.startswith("device_")
+    } == {
+        "index": 1,
+        "name": "Tesla T4",
+        "version_major": 7,
+        "version_minor": 5,
+        "membytes": 15642329088,
+        "clock_ghz": 1.59,
+        "sm_count": 40,
+        "integratedgpu": 0,
+        "asyncenginecount": 3,
+        "kerneltimeoutenabled": 0,
+        "canmaphostmem": 1,
+        "computemode": 0,
+        "spdpfpperfratio": 32,
+        "pageablememaccess": 0,
+        "pageablememaccessuseshostpagetables": 0,
+    }
     for dev in (-1, 1, 2**70):
         with pytest.raises(IndexError, match=str(dev)):
             accel.device_name(dev)

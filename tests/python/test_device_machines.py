@@ -40,7 +40,7 @@ def test_parameters_follow_raytrix(simulate):
         ("KernelExecTimeoutEnabled", 0), ("PCIBusID", 0x3D),
     ]  # fmt: skip
     assert mr.ECudaDeviceParam.ClockFrequencyMHz.unit == "MHz"
-    assert all(param.description for param in mr.ECudaDeviceParam if param)
+    assert all(param.description for param in mr.ECudaDeviceParam if param.value)
 
 
 def test_lanes_match_the_published_table():

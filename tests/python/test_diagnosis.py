@@ -132,6 +132,21 @@ def test_hardware_warnings(simulate, status, expected):
         ("hgx_h100", {}, "0-3", "mask_misread", True),
         ("hgx_h100", {"files": {"/dev/nvidia1": False}}, "9", "all_hidden", False),
         ("prohibited", {}, None, "prohibited", True),
+        ("mig", {}, "0,1", "mask_misread", True),
+        (
+            "mig",
+            {"gpus": changed_gpus("mig", {0: {"slices": []}})},
+            None,
+            "mig_without_slices",
+            False,
+        ),
+        (
+            "hgx_h100",
+            {"gpus": changed_gpus("hgx_h100", {7: {"error": 999, "nvml": {"*": 4}}})},
+            "0",
+            "gpu_denied",
+            True,
+        ),
         ("jetson_thor", {}, None, "no_nvml", True),
         (
             "hgx_h100",

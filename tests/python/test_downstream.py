@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SIMULATOR_DIR, TESTS, run_command
+from support import SIMULATOR_DIR, TESTS, run_command, run_python
 
 pytestmark = pytest.mark.skipif(SIMULATOR_DIR is not None, reason="tests the shipped library")
 PROJECT = TESTS / "downstream" / "plain"
@@ -39,3 +39,48 @@ def test_scikit_build_core_finds_us_with_no_hints(tmp_path):
     ]
     subprocess.check_call([sys.executable, "-m", "pip", "wheel", project, *options])
     assert subprocess.check_output([tmp_path / "build" / "consumer"], text=True) == EXPECTED
+
+
+def build(name, folder, *options):
+    package = run_command("--cmake-dir").stdout.strip()
+    source = TESTS / "downstream" / name
+    subprocess.check_call(
+        ["cmake", "-S", source, "-B", folder, f"-Dmrcudapy_DIR={package}", *options]
+    )
+    subprocess.check_call(["cmake", "--build", folder])
+
+
+def test_a_module_on_another_pybind11_takes_and_returns_our_objects(tmp_path):
+    other = Path(sys.prefix) / "other-pybind11" / "pybind11" / "share" / "cmake" / "pybind11"
+    if not other.exists():
+        pytest.skip("needs the second pybind11 that scripts/setup installs")
+    build("module", tmp_path, f"-Dpybind11_DIR={other}", f"-DPython_EXECUTABLE={sys.executable}")
+    code = """
+        import mrcudapy as mr, pytest, their_module as theirs
+        assert theirs.pybind11_major == 2
+        assert theirs.reversed(mr.devices()) == mr.devices()[::-1]
+        renamed = theirs.renamed(mr.DeviceInfo(1, 2, 3, 4, 5, "x"))
+        assert renamed == mr.DeviceInfo(1, 2, 3, 4, 5, "x!")
+        assert theirs.best_pair(mr.PeerMatrix()) == mr.PeerMatrix([0, 3])
+        assert pytest.raises(mr.DeviceNotFoundError, theirs.open, 99).value.code == 101
+        assert pytest.raises(mr.SelectionError, theirs.choose, 2).value.reasons == {}
+        pytest.raises(TypeError, theirs.reversed, [0])
+        print(mr.device_count())
+    """
+    simulator = str(TESTS.parent / "build" / "dev" / "simulator")
+    assert (
+        run_python(
+            code,
+            PYTHONPATH=str(tmp_path),
+            LD_LIBRARY_PATH=simulator,
+            SIMULATOR_MACHINE="v100_cube_mesh",
+        )
+        == "8"
+    )
+
+
+def test_a_consumer_launches_its_own_kernel_on_our_array(real_gpu, tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    build("cuda", tmp_path)
+    assert subprocess.check_output([tmp_path / "consumer"], text=True) == "4 9 16 25 "

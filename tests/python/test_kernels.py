@@ -19,8 +19,8 @@ extern "C" __global__ void scale(default_float* x, default_float by, default_ind
 
 
 def kernel_taking(parameters):
-    source = f"struct Pair {{ int a; float b; }}; enum class Mode : short {{}}; __global__ void k({parameters}) {{}}"
-    return mr.Kernel(source, "k")
+    types = "struct Pair { int a; float b; }; enum class Mode : short {};"
+    return mr.Kernel(f"{types} __global__ void k({parameters}) {{}}", "k")
 
 
 class ByDLPack:
@@ -46,14 +46,29 @@ def test_the_options_reach_the_compiler(gpu):
 
 def test_signatures_are_read_from_the_compiler(gpu):
     kernel = kernel_taking(
-        "const float* __restrict__, volatile unsigned long*, const void*, float4*, Pair*, Pair, bool, char, Mode, "
-        "default_int, size_t, int2, struct Opaque*, const float (*)[3], float**"
+        "const float* __restrict__, volatile unsigned long*, const void*, float4*, Pair*, Pair, "
+        "bool, char, Mode, default_int, size_t, int2, struct Opaque*, "
+        "const float (*)[3], float**"
     )
     assert kernel.compile() == [
-        "const float*", "unsigned long long*", "const void*", "float[4]*", "struct of 8 bytes*", "struct of 8 bytes",
-        "bool", "char", "short", "int", "unsigned long long", "int[2]", "void*", "const float[3]*", "struct of 8 bytes*",
-    ]  # fmt: skip
-    source = "namespace app { template <class T, int N> __global__ void fill(T*) {} } __global__ void none() {} // end"
+        "const float*",
+        "unsigned long long*",
+        "const void*",
+        "float[4]*",
+        "struct of 8 bytes*",
+        "struct of 8 bytes",
+        "bool",
+        "char",
+        "short",
+        "int",
+        "unsigned long long",
+        "int[2]",
+        "void*",
+        "const float[3]*",
+        "struct of 8 bytes*",
+    ]
+    source = "namespace app { template <class T, int N> __global__ void fill(T*) {} }"
+    source += "__global__ void none() {} // end"
     assert mr.Kernel(source, "app::fill<short, 3>").compile() == ["short*"]
     assert mr.Kernel(source, "none").compile() == []
 
@@ -214,3 +229,22 @@ def test_without_nvrtc_the_error_gives_the_command(simulate):
             print(error)
     """
     assert 'pip install "mrcudapy[compile]"' in run_python(code, CUDA_HOME="", CUDA_PATH="")
+
+
+def test_a_launch_follows_our_last_one_on_another_stream(simulate):
+    simulator = simulate("h100")
+    array, kernel = mr.upload([1.0]), mr.Kernel(SCALE, "scale")
+    for _ in range(2):
+        kernel.launch([array, 2, 1], grid=1, stream=2)
+    assert simulator.queued == 2
+    kernel(1, array, 2, 1)
+    assert simulator.queued == 1
+
+
+def test_a_producer_is_asked_with_its_own_device_current(simulate):
+    simulate("hgx_h100")
+    array, seen = mr.upload([1.0], device=4), []
+    theirs = ByDLPack(array)
+    theirs.__dlpack__ = lambda stream: (seen.append(mr.current_device()), array.__dlpack__())[1]
+    mr.Kernel(SCALE, "scale")(1, theirs, 2, 1)
+    assert (seen, mr.current_device()) == ([mr.Device(4)], None)

@@ -41,7 +41,9 @@ def test_one_kernel_in_each_precision(option, dtype):
 
 def test_large_shared_memory_and_structs():
     source = """struct Pair { int a; float b; };
-        __global__ void k(float* out, Pair p) { extern __shared__ float s[]; s[20000] = p.a + p.b; *out = s[20000]; }"""
+        __global__ void k(float* out, Pair p) {
+            extern __shared__ float s[]; s[20000] = p.a + p.b; *out = s[20000];
+        }"""
     out = mr.DeviceArray.empty(1, "f4")
     mr.Kernel(source, "k").launch(
         [out, np.array((7, 0.5), "i4, f4")[()]], grid=1, block=1, shared_memory=80_004

@@ -9,7 +9,7 @@ import time
 import pytest
 
 import mrcudapy as mr
-from support import in_fork, interrupt_soon, run_python, wait_until
+from support import changed_gpus, in_fork, interrupt_soon, run_python, wait_until
 
 FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -212,3 +212,39 @@ def test_competing_processes_never_share_or_strand_a_gpu(simulate, tmp_path, pro
         endings += [job.exitcode for job in jobs]
     assert set(endings) == {0, -signal.SIGKILL}
     assert wait_until(lambda: holders() == {})
+
+
+def test_a_job_does_not_wait_for_memory_that_it_uses_itself(simulate):
+    simulate("h100")
+    need = mr.Requirements(min_free_memory=79 << 30)
+    with mr.lease(need) as outer:
+        os.environ.update(outer.environ)
+        mr.Device(0).synchronize()
+        assert mr.lease(need).gpus == mr.scan().visible
+
+
+def test_a_child_of_an_ended_lease_does_not_inherit_the_next(simulate):
+    simulate("h100")
+    with mr.lease() as first:
+        stale = first.environ
+    with mr.lease():
+        assert isinstance(
+            in_fork(lambda: (os.environ.update(stale), mr.lease())), mr.SelectionError
+        )
+    with pytest.raises(RuntimeError, match="released"), first:
+        pass
+
+
+def test_an_exclusive_gpu_is_not_shared(simulate):
+    simulate("h100", gpus=changed_gpus("h100", {0: {"attributes": {"ComputeMode": 3}}}))
+    with mr.lease(share=2), pytest.raises(mr.SelectionError, match="leased by"):
+        mr.lease(share=2)
+
+
+def test_each_mig_slice_can_be_leased(simulate):
+    simulate("mig")
+    held = [mr.lease(), mr.lease()]
+    code = "import mrcudapy; print(mrcudapy.Device(0).uuid)"
+    assert [run_python(code, **each.environ) for each in held] == [
+        gpu.uuid for gpu in mr.scan().gpus[1:]
+    ]

@@ -73,7 +73,8 @@ def start_job(code, *options):
 
 def test_two_jobs_take_turns(gpu):
     count = str(len(mr.scan().visible))
-    code = "import mrcudapy as mr, os; print(os.getpid(), mr.lease().gpus[0].device().memory_info().free > 0); input()"
+    code = "import mrcudapy as mr, os; device = mr.lease().gpus[0].device();"
+    code += "print(os.getpid(), device.memory_info().free > 0); input()"
     with start_job(code, "-n", count) as first:
         assert first.stdout.readline().split() == [str(first.pid), "True"]
         assert f"pid {first.pid} (" in run_command().stdout

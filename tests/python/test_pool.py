@@ -223,3 +223,46 @@ def test_cupy_and_pytorch_work_inside_a_worker(real_gpu):
         assert pool.map(work, range(1, 20)) == [n * (n - 1) for n in range(1, 20)]
         with pytest.raises(torch.OutOfMemoryError):
             pool.map(lambda _, n: torch.empty(n, device="cuda"), [2**40])
+
+
+def test_an_error_in_the_with_block_cancels_nested_work(gpu):
+    def until_cancelled(worker):
+        started.set()
+        wait_until(lambda: worker.cancelled)
+
+    def fail_while_running():
+        with mr.DevicePool([0]) as outer:
+            outer.launch(lambda _: inner.launch(until_cancelled), blocking=False)
+            started.wait()
+            raise KeyError
+
+    started, inner = threading.Event(), mr.DevicePool([0])
+    with pytest.raises(KeyError):
+        fail_while_running()
+
+
+def test_a_close_that_raises_still_ends_the_threads(gpu):
+    held = [mr.DevicePool([0], 2)]
+    held[0].launch(lambda _: 1 / 0, blocking=False)
+    with pytest.raises(ZeroDivisionError):
+        held[0].close()
+    assert (threads_named("mrcudapy-pool"), in_fork(held.clear)) == (0, None)
+
+
+@pytest.mark.parametrize("work", ["Slow()", "kernel(1, Slow())"])
+def test_exit_while_a_worker_runs_a_finalizer_or_a_producer(gpu, work):
+    code = f"""
+        import time, mrcudapy as mr
+        array, kernel = mr.upload([1.0]), mr.Kernel("__global__ void k(double*) {{}}", "k")
+        class Slow:
+            __dlpack_device__ = staticmethod(array.__dlpack_device__)
+            def __dlpack__(self, **options):
+                while True:
+                    time.sleep(0.001)
+            __del__ = __dlpack__
+        pool = mr.DevicePool([0], 2)
+        pool.launch(lambda _: {work}, blocking=False)
+        time.sleep(0.5)
+        print("leaving")
+    """
+    assert run_python(code) == "leaving"

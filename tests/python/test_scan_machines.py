@@ -5,7 +5,7 @@ import os
 import pytest
 
 import mrcudapy as mr
-from support import changed_gpus, machine_file
+from support import changed_gpus, in_fork, machine_file
 
 NOT_SUPPORTED, NO_PERMISSION, FUNCTION_NOT_FOUND, GPU_IS_LOST = 3, 4, 13, 15
 MEMORY_CALLS = ["nvmlDeviceGetMemoryInfo", "nvmlDeviceGetMemoryInfo_v2"]
@@ -177,5 +177,16 @@ def test_finding_a_gpu_by_name():
     machine = mr.Machine.example("v100_cube_mesh")
     gpu = machine.visible[2]
     assert [machine.find(name) for name in (2, "2", gpu.uuid[:11], "3d:00.0")] == [gpu] * 4
-    with pytest.raises(mr.DeviceNotFoundError, match=gpu.uuid):
-        machine.find("8")
+    for name in ("8", f"{gpu.uuid[4]}-{gpu.uuid[5]}", 10**5):
+        with pytest.raises(mr.DeviceNotFoundError, match=gpu.uuid):
+            machine.find(name)
+
+
+def test_a_record_from_another_machine_has_no_status_here(simulate):
+    simulate("h100")
+    theirs = in_fork(
+        lambda: (os.environ.update(SIMULATOR_MACHINE="hgx_h100"), mr.scan().gpus[1])[1]
+    )
+    assert theirs.param(mr.ECudaDeviceParam.PCIBusID) == 0x28
+    with pytest.raises(mr.DeviceNotFoundError, match="not in this machine"):
+        theirs.status()

@@ -88,7 +88,7 @@ def test_every_rejected_gpu_has_its_reasons():
             "not idle: 70.0 GiB is in use",
             "its capability is 7.0, and 8.0 is needed",
         ],
-        machine.gpus[3].uuid: ["not idle: 100.0 MiB is in use"],
+        machine.gpus[3].uuid: ["not idle: a process is using it"],
     }
     assert pickled_copies(need) == [need] * 6
 
@@ -141,3 +141,5 @@ def test_indices_mean_the_same_gpus_or_are_refused(simulate):
         indices()
     os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     assert indices() == "0"
+    with pytest.raises(mr.DeviceNotFoundError):
+        mr.visible_devices_indices(example().gpus[:1], mr.scan())

@@ -11,6 +11,9 @@ target_link_libraries(simulator PUBLIC mrcudapy_headers Threads::Threads ${CMAKE
 target_compile_definitions(simulator PRIVATE MACHINES_DIR="${PROJECT_SOURCE_DIR}/tests/machines"
                                              SIMULATOR_DIR="${folder}")
 
+# The kernels run here, and define CUDA's names for themselves.
+set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
 function(add_stand_in target name)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE simulator)

@@ -77,6 +77,9 @@ int choose_visible(Machine& machine) {
     for (Gpu* gpu : chosen) {
         if (Gpu* seen = usable(gpu, machine)) machine.visible.push_back(seen);
     }
+    const auto slice = std::ranges::find(machine.visible, true, &Gpu::is_slice);
+    if (slice != machine.visible.end() && machine.cuda_version() < 12080)
+        machine.visible = {*slice};  // Before driver 570.
     return machine.visible.empty() ? cudaErrorNoDevice : cudaSuccess;
 }
 

@@ -63,6 +63,8 @@ public:
     /// Waits for the running job, and throws the first error of any non-blocking launch since the
     /// last wait().
     void wait() const;
+    /// Tells a running non-blocking launch to stop, through Worker::cancelled().
+    void cancel() const;
     /// wait(), then ends the threads. Repeating is harmless.
     void close() const;
 

@@ -74,6 +74,8 @@ struct FailedGpu {
     int position = 0;
     std::string error;
     std::optional<std::string> uuid;
+    /// NVML's code. 4 means that this user may not open it, as when a scheduler confines a job.
+    std::optional<int> nvml_error;
 
     bool operator==(const FailedGpu&) const = default;
 };

@@ -29,6 +29,8 @@ struct Buffer {
     const Block block;
     /// Use bits.
     std::atomic<unsigned> uses;
+    /// Of our latest launch on it.
+    std::atomic<Stream> last_stream = 0;
 };
 
 constexpr Stream legacy_stream = 1;

@@ -70,17 +70,25 @@ public:
         if (job->error) std::rethrow_exception(std::exchange(job->error, nullptr));
     }
 
-    void wait() {
+    void await_running() {
         require_outsider();
         std::unique_lock lock(mutex_);
         const std::shared_ptr<PoolJob> job = job_;
         const bool callers_own = !awaited_;
         lock.unlock();
         if (job) await(*job, callers_own);
-        lock.lock();
+    }
+
+    void throw_unclaimed() {
+        std::unique_lock lock(mutex_);
         const std::exception_ptr error = std::exchange(unclaimed_, nullptr);
         lock.unlock();
         if (error) std::rethrow_exception(error);
+    }
+
+    void cancel() {
+        const std::scoped_lock lock(mutex_);
+        if (job_ && !awaited_) job_->fail(nullptr);
     }
 
     /// Refuses new jobs. The threads end after the running one.
@@ -111,18 +119,21 @@ public:
                 "a pool cannot be launched, awaited or closed from inside its own job");
     }
 
-    /// Whether a running job may go on without the pool, since it owns all that it uses.
-    bool may_outlive_pool() {
-        const std::scoped_lock lock(mutex_);
-        return job_ && on_interrupt_ == OnInterrupt::leave;
-    }
+    bool leaves_work() const { return on_interrupt_ == OnInterrupt::leave; }
 
     const std::vector<Device> devices;
     const int count;
 
 private:
     void await(PoolJob& job, bool cancel_on_interrupt = true) {
-        const auto done = [&] { return job.unfinished == 0; };
+        const auto done = [&] {
+            if (cancel_on_interrupt && own_job != nullptr && *own_job->cancelled &&
+                job.unfinished > 0) {
+                job.fail(std::make_exception_ptr(
+                    std::runtime_error("the job that started this one was cancelled")));
+            }
+            return job.unfinished == 0;
+        };
         try {
             std::unique_lock lock(mutex_);
             wait_interruptibly(finished_, lock, done);
@@ -209,10 +220,13 @@ DevicePool::DevicePool(const std::vector<Device>& devices, int workers_per_devic
 }
 
 DevicePool::~DevicePool() {
-    // After a fork the threads' shares are never dropped, so the team is left untouched.
-    if (running_runtime() == nullptr) return;
+    if (running_runtime() == nullptr) {
+        // A fork left the threads behind, and destroying their handles would abort.
+        std::ignore = new std::shared_ptr(std::move(team_));
+        return;
+    }
     team_->close();
-    team_->end_threads(!team_->caller_is_inside() && !team_->may_outlive_pool());
+    team_->end_threads(!team_->caller_is_inside() && !team_->leaves_work());
 }
 
 const std::vector<Device>& DevicePool::devices() const noexcept { return team_->devices; }
@@ -236,14 +250,22 @@ void DevicePool::for_each_tile(TileFunction function, Tile range, std::int64_t t
                true);
 }
 
-void DevicePool::wait() const { team_->wait(); }
+void DevicePool::wait() const {
+    team_->await_running();
+    team_->throw_unclaimed();
+}
+
+void DevicePool::cancel() const {
+    if (running_runtime() != nullptr) team_->cancel();
+}
 
 void DevicePool::close() const {
     if (running_runtime() == nullptr) return;
     team_->require_outsider();
     team_->close();
-    team_->wait();
+    team_->await_running();
     team_->end_threads(true);
+    team_->throw_unclaimed();
 }
 
 }  // namespace mrcudapy

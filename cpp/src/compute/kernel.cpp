@@ -84,6 +84,9 @@ void note_uses(std::span<const KernelArg> args, const ActiveContext& active, Str
         const auto* array = std::get_if<DeviceArray>(&arg);
         if (array == nullptr) continue;
         array->buffer().require_alive(active);
+        // That stream may be gone by now, so an event cannot be recorded on it.
+        const Stream last = array->buffer().last_stream.exchange(stream);
+        if (!is_legacy(last) && last != stream) array->buffer().wait();
         earlier |=
             array->buffer().uses.fetch_or(is_legacy(stream) ? on_legacy_stream : on_other_stream);
     }

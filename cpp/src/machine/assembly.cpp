@@ -21,9 +21,6 @@ std::optional<int> position_of(const std::vector<Gpu>& gpus, const std::string& 
 
 bool nameless(const Gpu& gpu) { return gpu.name.empty() || gpu.compute_capability.major == 0; }
 
-/// NVML gives a reason only to a GPU in MIG mode.
-bool split_by_mig(const Gpu& gpu) { return gpu.hidden_reason.has_value(); }
-
 const PeerLink* link_in(const View& view, const Gpu& accessor, const Gpu& peer) {
     const auto row = position_of(view.gpus, accessor.uuid);
     const auto column = position_of(view.gpus, peer.uuid);
@@ -70,7 +67,8 @@ bool Assembly::order_is_open() const {
     if (nvml_.evidence.nvml_error != 0 || std::ranges::any_of(gpus, split_by_mig) || mps_present())
         return true;
     const auto& mask = machine_.evidence.visible_devices;
-    if (mask && (mask->starts_with("GPU-") || predict().indices.empty()) && nvml_.failed.empty())
+    if (mask && (mask->starts_with("GPU-") || read_mask(machine_).indices.empty()) &&
+        nvml_.failed.empty())
         return false;
     // By default CUDA puts the fastest first, by a rule of its own.
     const bool alike = std::ranges::all_of(
@@ -124,11 +122,14 @@ void Assembly::merge_facts(const View& cuda) {
     }
 }
 
-Visibility Assembly::predict() const {
+Visibility read_mask(const Machine& machine) {
+    const auto& mask = machine.evidence.visible_devices;
+    const bool by_uuid = mask && (mask->starts_with("GPU-") || mask->starts_with("MIG-"));
     std::vector<std::string> uuids;
-    uuids.reserve(machine_.gpus.size());
-    for (const Gpu& gpu : machine_.gpus) uuids.push_back(gpu.uuid);
-    return parse_visible_devices(machine_.evidence.visible_devices, uuids);
+    for (const Gpu& gpu : machine.gpus) {
+        if (by_uuid || !gpu.parent_uuid) uuids.push_back(gpu.uuid);  // Slices have no numbers.
+    }
+    return parse_visible_devices(mask, uuids);
 }
 
 std::optional<Assembly::Order> Assembly::expected_order() const {
@@ -142,7 +143,7 @@ std::optional<Assembly::Order> Assembly::expected_order() const {
         return order;
     }
     if (order_is_open()) return std::nullopt;
-    for (const int index : predict().indices)
+    for (const int index : read_mask(machine_).indices)
         order.push_back(uuid_digits(machine_.gpus[index].uuid));
     return order;
 }
@@ -179,7 +180,7 @@ PeerMatrix Assembly::peers_of(const std::vector<Gpu>& visible) const {
 Machine Assembly::finish() && {
     std::optional<Order> order = expected_order();
     if (machine_.evidence.visible_devices && !machine_.gpus.empty())
-        machine_.mask_notes = predict().notes;
+        machine_.mask_notes = read_mask(machine_).notes;
     if (auto running = running_cuda_devices()) {
         machine_.evidence.mask_ignored = order && order != running;
         order = std::move(running);
@@ -187,7 +188,8 @@ Machine Assembly::finish() && {
     const std::string reason =
         order ? hidden_reason()
               : cat("CUDA's order is unknown (",
-                    machine_.evidence.helper_problem.value_or("CUDA does not start"), ")");
+                    machine_.evidence.helper_problem.value_or("the driver is too old to ask"),
+                    "); CUDA_DEVICE_ORDER=PCI_BUS_ID or a mask of UUIDs settles it");
     const Order ordinals = order.value_or(Order{});
     for (Gpu& gpu : machine_.gpus) {
         const auto found = std::ranges::find(ordinals, uuid_digits(gpu.uuid));

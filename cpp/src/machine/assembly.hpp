@@ -8,6 +8,13 @@
 
 namespace mrcudapy::detail {
 
+constexpr const char* mig_mode_reason = "in MIG mode, so CUDA sees only its slices";
+
+inline bool split_by_mig(const Gpu& gpu) { return gpu.hidden_reason == mig_mode_reason; }
+
+/// The machine's mask, applied to NVML's order. The indices are right only if that is also CUDA's.
+Visibility read_mask(const Machine& machine);
+
 /// Builds a Machine from NVML's view, and from CUDA's where that is needed or wanted.
 class Assembly {
 public:
@@ -26,8 +33,6 @@ private:
 
     bool lacks_facts() const;
     bool order_is_open() const;
-    /// The mask applied to NVML's order. Right only if that is also CUDA's.
-    Visibility predict() const;
     std::optional<Order> expected_order() const;
     std::string hidden_reason() const;
     void merge_facts(const View& cuda);

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "mrcudapy/visibility.hpp"
+#include "machine/assembly.hpp"
 #include "system/causes.hpp"
 #include "system/failure.hpp"
+#include "system/nvml.hpp"
 
 namespace mrcudapy {
 
@@ -15,17 +16,17 @@ namespace {
 
 using Findings = std::vector<Finding>;
 
+auto card_count(const Machine& machine) {
+    return std::ranges::count_if(machine.gpus, [](const Gpu& gpu) { return !gpu.parent_uuid; });
+}
+
 /// A scan does not start CUDA, but shows what starting it would give.
 Evidence completed_evidence(const Machine& machine) {
     Evidence seen = machine.evidence;
     if (seen.mask_ignored) seen.cuda_error = 0;
     if (seen.cuda_error || seen.helper_problem || !machine.visible().empty()) return seen;
-    std::vector<std::string> uuids;
-    uuids.reserve(machine.gpus.size());
-    for (const Gpu& gpu : machine.gpus) uuids.push_back(gpu.uuid);
     const bool invalid =
-        !valid_device_order(seen) ||
-        parse_visible_devices(seen.visible_devices, uuids).error_code == cudaErrorInvalidDevice;
+        !valid_device_order(seen) || read_mask(machine).error_code == cudaErrorInvalidDevice;
     seen.cuda_error = invalid ? cudaErrorInvalidDevice : cudaErrorNoDevice;
     return seen;
 }
@@ -43,7 +44,14 @@ void judge_start(const Machine& machine, Findings& findings) {
     if (start) {
         if (start->id == "all_hidden" && !machine.gpus.empty()) {
             start->cause =
-                cat(counted(machine.gpus.size(), "GPU"), " present, hidden by ", quoted_mask(seen));
+                cat(counted(card_count(machine), "GPU"), " present, hidden by ", quoted_mask(seen));
+        }
+        if (start->id == "no_device" && !machine.gpus.empty() &&
+            std::ranges::all_of(machine.gpus, split_by_mig)) {
+            start = Finding{"mig_without_slices", error,
+                            "every GPU is in MIG mode, and none has a slice", start->evidence,
+                            "An administrator can make slices (`nvidia-smi mig -cgi PROFILE -C`), "
+                            "or turn MIG off."};
         }
         if (!notes.empty() && (start->id == "all_hidden" || start->id == "mask_repeats"))
             start->evidence = notes;
@@ -111,6 +119,13 @@ Diagnosis diagnose(const Machine& machine) {
     Findings findings;
     judge_start(machine, findings);
     for (const FailedGpu& gpu : machine.failed) {
+        if (gpu.nvml_error == NVML_ERROR_NO_PERMISSION) {
+            findings.push_back({"gpu_denied", info,
+                                cat("this user may not open the GPU at position ", gpu.position),
+                                printable(gpu.error),
+                                "None is needed if a scheduler gave it to another job.", gpu.uuid});
+            continue;
+        }
         findings.push_back(
             {"gpu_failed", error, cat("the GPU at position ", gpu.position, " does not answer"),
              printable(gpu.error),

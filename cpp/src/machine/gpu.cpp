@@ -5,6 +5,7 @@
 #include "machine/machine_fields.hpp"
 #include "machine/nvml_readings.hpp"
 #include "system/host.hpp"
+#include "system/identifiers.hpp"
 #include "system/text.hpp"
 
 namespace mrcudapy {
@@ -17,6 +18,12 @@ AttributeSource source(const Gpu& gpu) {
     return [&gpu](Attribute attribute) -> std::optional<int> {
         if (attribute == Attribute::compute_capability_major) return gpu.compute_capability.major;
         if (attribute == Attribute::compute_capability_minor) return gpu.compute_capability.minor;
+        if (attribute == Attribute::compute_mode && gpu.compute_mode)
+            return static_cast<int>(*gpu.compute_mode);
+        if (const auto address = normal_pci_address(gpu.pci_bus_id.value_or(""));
+            address && attribute == Attribute::pci_bus_id) {
+            return static_cast<int>(*parse_unsigned(split(*address, ':')[1], 16));
+        }
         if (!gpu.attributes || !gpu.attributes->contains(attribute)) return std::nullopt;
         return gpu.attributes->at(attribute);
     };

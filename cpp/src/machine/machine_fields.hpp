@@ -83,6 +83,7 @@ struct Fields<FailedGpu> {
         field("position", &T::position, "Its place in the driver's list."),
         field("error", &T::error, "What the driver said."),
         field("uuid", &T::uuid, "Its UUID, if that much could be read."),
+        field("nvml_error", &T::nvml_error, "NVML's code. 4 means that this user may not open it."),
     };
 };
 

@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "system/text.hpp"
+#include "mrcudapy/errors.hpp"
+#include "system/failure.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -106,8 +107,14 @@ std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle) {
 
 GpuStatus read_status(const Gpu& gpu) {
     if (start_nvml() != NVML_SUCCESS) return {};
-    nvmlDevice_t own = nvml_handle(gpu.uuid);
-    if (own == nullptr) return {};
+    nvmlDevice_t own = nullptr;
+    const nvmlReturn_t found = NVML(nvmlDeviceGetHandleByUUID)(gpu.uuid.c_str(), &own);
+    if (found == NVML_ERROR_NOT_FOUND && gpu.index) {
+        throw DeviceNotFoundError(
+            cudaErrorInvalidDevice,
+            cat(printable(gpu.uuid), " is not in this machine; its record came from another"));
+    }
+    if (found != NVML_SUCCESS) return {};
     nvmlDevice_t card = gpu.parent_uuid ? nvml_handle(*gpu.parent_uuid) : own;
     GpuStatus status = card != nullptr ? read_card(card) : GpuStatus{};
     if (const auto load = NVML(nvmlDeviceGetUtilizationRates).read<nvmlUtilization_t>(own)) {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "device/nvml_topology.hpp"
+#include "machine/assembly.hpp"
 #include "machine/nvml_readings.hpp"
 #include "machine/views.hpp"
 #include "system/failure.hpp"
@@ -37,7 +38,7 @@ void add_slices(View& view, nvmlDevice_t handle) {
     if (NVML(nvmlDeviceGetMigMode)(handle, &mode, &pending) != NVML_SUCCESS ||
         mode != NVML_DEVICE_MIG_ENABLE)
         return;
-    view.gpus.back().hidden_reason = "in MIG mode, so CUDA sees only its slices";
+    view.gpus.back().hidden_reason = mig_mode_reason;
     const Gpu parent = view.gpus.back();
     const unsigned count = NVML(nvmlDeviceGetMaxMigDeviceCount).read<unsigned>(handle).value_or(0);
     for (unsigned i = 0; i < count; ++i) {
@@ -62,14 +63,14 @@ nvmlDevice_t add_gpu(View& view, int index) {
     const Text uuid =
         opened == NVML_SUCCESS ? read_text(NVML(nvmlDeviceGetUUID), handle) : Text{opened};
     if (uuid.value.empty()) {
-        view.failed.push_back({index, nvml_error_text(uuid.code)});
+        view.failed.push_back({index, nvml_error_text(uuid.code), std::nullopt, uuid.code});
         return nullptr;
     }
     // The UUID is cached, so a GPU that is lost after NVML started still gives it.
     nvmlMemory_t ignored{};
     if (const nvmlReturn_t code = NVML(nvmlDeviceGetMemoryInfo)(handle, &ignored);
         code == NVML_ERROR_GPU_IS_LOST || code == NVML_ERROR_RESET_REQUIRED) {
-        view.failed.push_back({index, nvml_error_text(code), uuid.value});
+        view.failed.push_back({index, nvml_error_text(code), uuid.value, code});
         return nullptr;
     }
     Gpu gpu{.uuid = uuid.value,

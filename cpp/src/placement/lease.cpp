@@ -30,7 +30,7 @@ struct Lease::State {
         gpus = choose(need, machine, &locks, share);
         std::vector<Mark> marks;
         for (const Gpu& gpu : gpus) {
-            const auto mark = try_hold(locks, gpu.uuid, share);
+            const auto mark = try_hold(locks, gpu.uuid, share_on(gpu, share));
             if (!mark) {
                 locks.clear_own_marks();
                 return false;
@@ -46,13 +46,18 @@ struct Lease::State {
 
 namespace {
 
-/// Throws SelectionError if the machine would not do even with every job gone.
-void require_hope(const Requirements& need, Machine machine) {
+/// Whether the machine would do with every other job gone.
+bool waiting_can_help(const Requirements& need, Machine machine) {
     for (Gpu& gpu : machine.gpus) {
         if (gpu.free_memory && gpu.total_memory) gpu.free_memory = gpu.total_memory;
         if (gpu.process_count) gpu.process_count = 0;
     }
-    choose(need, machine, nullptr, 1);
+    try {
+        choose(need, machine, nullptr, 1);
+        return true;
+    } catch (const SelectionError&) {
+        return false;
+    }
 }
 
 }  // namespace
@@ -69,8 +74,7 @@ Lease::Lease(const Requirements& need, Seconds timeout, int share) {
         try {
             if (state_->try_reserve(need, machine, share)) return;
         } catch (const SelectionError&) {
-            if (deadline.passed()) throw;
-            require_hope(need, machine);
+            if (deadline.passed() || !waiting_can_help(need, machine)) throw;
             longest = deadline.left();
         }
         // At random, so that jobs that met once do not meet again.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "system/identifiers.hpp"
 #include "system/process.hpp"
@@ -52,8 +53,13 @@ Mark identity(int pid, const ProcessFacts& facts) {
 /// This process's mark in a region, distinct from those in `taken` if it can be.
 Mark new_mark(Mark region, int share, const std::vector<Mark>& taken) {
     const Mark first = region | Mark{share - 1} << share_shift | (getpid() & pid_mask) << pid_shift;
+    // Rotating, so that a child of an earlier lease is not taken for a child of this one.
+    static std::atomic<unsigned> turn{0};
     Mark mark = first;
-    while (mark < first + max_share - 1 && std::ranges::count(taken, mark) != 0) ++mark;
+    for (int tries = 0; tries < max_share; ++tries) {
+        mark = first + (turn++ % max_share);
+        if (std::ranges::count(taken, mark) == 0) break;
+    }
     return mark;
 }
 

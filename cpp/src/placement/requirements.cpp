@@ -31,10 +31,8 @@ void check_state(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
     if (!gpu.ordinal) reasons.push_back(printable(gpu.hidden_reason.value_or("hidden")));
     if (gpu.compute_mode == ComputeMode::prohibited)
         reasons.emplace_back("its compute mode is prohibited");
-    const bool exclusive = gpu.compute_mode == ComputeMode::exclusive_process ||
-                           gpu.compute_mode == ComputeMode::exclusive_thread;
     // A process list can be blind in a container; memory then decides.
-    if (exclusive && (gpu.process_count > 0 || used_memory(gpu) >= empty_limit))
+    if (is_exclusive(gpu) && (gpu.process_count > 0 || used_memory(gpu) >= empty_limit))
         reasons.emplace_back("it is in exclusive mode, and held");
     if (need.min_free_memory > 0 && gpu.free_memory < need.min_free_memory) {
         reasons.push_back(cat(gpu.free_memory ? format_bytes(*gpu.free_memory) + " is free"
@@ -43,8 +41,12 @@ void check_state(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
     }
     if (need.idle && !is_idle(gpu)) {
         const auto used = used_memory(gpu);
-        reasons.push_back(used ? cat("not idle: ", format_bytes(*used), " is in use")
-                               : "it cannot be told whether it is idle");
+        if (used >= idle_limit) {
+            reasons.push_back(cat("not idle: ", format_bytes(*used), " is in use"));
+        } else {
+            reasons.emplace_back(gpu.process_count > 0 ? "not idle: a process is using it"
+                                                       : "it cannot be told whether it is idle");
+        }
     }
 }
 
@@ -98,6 +100,11 @@ void check_build(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
 }
 
 }  // namespace
+
+bool detail::is_exclusive(const Gpu& gpu) {
+    return gpu.compute_mode == ComputeMode::exclusive_process ||
+           gpu.compute_mode == ComputeMode::exclusive_thread;
+}
 
 bool detail::is_idle(const Gpu& gpu) {
     const auto used = used_memory(gpu);

@@ -15,7 +15,8 @@ using namespace detail;
 namespace {
 
 struct Candidate {
-    /// In the machine's peer matrix.
+    const Gpu* gpu;
+    /// In the machine's peer matrix; past its end for a MIG slice that CUDA does not list.
     int position;
     /// Holders, then whether it is busy. Links are compared only within the tiers that are needed.
     std::pair<std::size_t, bool> tier;
@@ -23,13 +24,14 @@ struct Candidate {
     std::uint64_t free_memory;
 };
 
-/// Positions in the peer matrix; empty if no group has the peer access that is needed.
-std::vector<int> best_of(std::vector<Candidate> candidates, const PeerMatrix& peers,
+/// Empty if too few fit, or no group has the peer access that is needed.
+std::vector<Gpu> best_of(std::vector<Candidate> candidates, const PeerMatrix& peers,
                          const Requirements& need) {
     std::ranges::sort(candidates, [](const Candidate& a, const Candidate& b) {
-        return std::tie(a.tier, b.free_memory, a.position) <
-               std::tie(b.tier, a.free_memory, b.position);
+        return std::tie(a.tier, b.free_memory, a.position, a.gpu) <
+               std::tie(b.tier, a.free_memory, b.position, b.gpu);
     });
+    if (need.count == 1 && !candidates.empty()) return {*candidates.front().gpu};
     std::vector<int> positions;
     for (auto next = candidates.begin(); next != candidates.end();) {
         const auto tier = next->tier;
@@ -39,9 +41,14 @@ std::vector<int> best_of(std::vector<Candidate> candidates, const PeerMatrix& pe
         std::vector<int> group = peers.subset(positions).best_group(need.count);
         for (int& member : group) member = positions[member];
         std::ranges::sort(group);
-        if (!need.peer_access ||
-            peers.subset(group).pair_count() == need.count * (need.count - 1) / 2)
-            return group;
+        if (need.peer_access &&
+            peers.subset(group).pair_count() < need.count * (need.count - 1) / 2)
+            continue;
+        std::vector<Gpu> chosen;
+        chosen.reserve(group.size());
+        for (const int position : group)
+            chosen.push_back(*std::ranges::find(candidates, position, &Candidate::position)->gpu);
+        return chosen;
     }
     return {};
 }
@@ -83,6 +90,13 @@ std::optional<int> unmasked_number(const Gpu& gpu, const Machine& machine) {
                                                                                   : std::nullopt;
 }
 
+void require_distinct(const std::vector<Gpu>& gpus) {
+    for (const Gpu& gpu : gpus) {
+        if (std::ranges::count(gpus, gpu.uuid, &Gpu::uuid) > 1)
+            throw std::invalid_argument(to_string(gpu) + " is listed twice");
+    }
+}
+
 }  // namespace
 
 std::vector<Gpu> detail::choose(const Requirements& need, const Machine& machine,
@@ -91,32 +105,36 @@ std::vector<Gpu> detail::choose(const Requirements& need, const Machine& machine
     const std::vector<int>& ordinals = machine.peers.ordinals();
     std::vector<Candidate> candidates;
     SelectionError::Reasons rejected;
-    for (Gpu gpu : machine.gpus) {
+    // With no mask CUDA lists few slices, but any one of them works once a mask names it.
+    const bool any_slice = need.count == 1 && !machine.evidence.visible_devices &&
+                           !machine.evidence.mask_ignored && !ordinals.empty();
+    for (const Gpu& recorded : machine.gpus) {
+        Gpu gpu = recorded;
+        if (any_slice && gpu.parent_uuid && !gpu.ordinal) gpu.ordinal = -1;
         const Occupancy holds =
             folder != nullptr && gpu.ordinal ? read_occupancy(*folder, gpu.uuid) : Occupancy{};
         Requirements asked = need;
         if (holds.inherited) {  // What uses it is this very job.
             asked.idle = false;
             gpu.compute_mode.reset();
+            gpu.free_memory = gpu.total_memory;
         }
         std::vector<std::string> reasons = check(gpu, asked).reasons;
-        if (!holds.admits(share)) reasons.push_back("leased by " + holders_text(holds));
+        if (!holds.admits(share_on(gpu, share)))
+            reasons.push_back("leased by " + holders_text(holds));
         if (!reasons.empty()) {
             rejected[gpu.uuid] = std::move(reasons);
             continue;
         }
         const bool busy = !is_idle(gpu);
         candidates.push_back(
-            {static_cast<int>(std::ranges::find(ordinals, gpu.ordinal) - ordinals.begin()),
+            {&recorded,
+             static_cast<int>(std::ranges::find(ordinals, gpu.ordinal) - ordinals.begin()),
              {holds.marks.size(), busy},
              busy ? gpu.free_memory.value_or(0) : 0});
     }
-    const std::vector<int> group = best_of(candidates, machine.peers, need);
-    if (group.empty()) refuse(need, machine, candidates.size(), std::move(rejected));
-    std::vector<Gpu> chosen;
-    chosen.reserve(group.size());
-    for (const int position : group)
-        chosen.push_back(*std::ranges::find(machine.gpus, ordinals[position], &Gpu::ordinal));
+    std::vector<Gpu> chosen = best_of(candidates, machine.peers, need);
+    if (chosen.empty()) refuse(need, machine, candidates.size(), std::move(rejected));
     return chosen;
 }
 
@@ -129,15 +147,17 @@ std::vector<Gpu> select(const Requirements& need, const Machine& machine) {
 std::vector<Gpu> select(const Requirements& need) { return select(need, scan()); }
 
 std::string visible_devices_value(const std::vector<Gpu>& gpus) {
+    require_distinct(gpus);
     std::vector<std::string> uuids(gpus.size());
     std::ranges::transform(gpus, uuids.begin(), &Gpu::uuid);
     return join(uuids, ",");
 }
 
 std::string visible_devices_indices(const std::vector<Gpu>& gpus, const Machine& machine) {
+    require_distinct(gpus);
     std::vector<int> numbers;
     for (const Gpu& gpu : gpus) {
-        const auto number = unmasked_number(gpu, machine);
+        const auto number = unmasked_number(machine.find(gpu.uuid), machine);
         if (!number) {
             throw std::invalid_argument(
                 cat("CUDA's number for ", to_string(gpu), " is not certain. Use UUIDs",

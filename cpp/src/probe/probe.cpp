@@ -122,11 +122,7 @@ PeerReport verify_peers(const std::vector<Gpu>& gpus, Seconds timeout, const Pro
     if (gpus.empty())
         throw DeviceNotFoundError(cudaErrorNoDevice,
                                   "there is no GPU to verify. `mrcudapy doctor` says why");
-    for (const Gpu& gpu : gpus) {
-        require_usable(gpu, "verify");
-        if (std::ranges::count(gpus, gpu.uuid, &Gpu::uuid) > 1)
-            throw std::invalid_argument(to_string(gpu) + " is listed twice");
-    }
+    for (const Gpu& gpu : gpus) require_usable(gpu, "verify");
     return Verification(gpus, progress).run(timeout);
 }
 

@@ -53,7 +53,10 @@ GpuName::GpuName(std::string_view text) {
         ordinal_ = static_cast<int>(*number);
     } else if (!text.starts_with('-')) {
         address_ = normal_pci_address(text);
-        digits_ = uuid_digits(text);
+        // Without "GPU-", a short run before a dash is a range such as 0-3, and no UUID.
+        const bool marked =
+            lower(text.substr(0, 4)) == "gpu-" || lower(text.substr(0, 4)) == "mig-";
+        if (marked || text.find('-') >= 8) digits_ = uuid_digits(text);
     }
 }
 

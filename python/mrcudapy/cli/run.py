@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -15,10 +16,12 @@ from mrcudapy.cli.pick import requirements
 
 def acquire(args: argparse.Namespace) -> Lease:
     need = requirements(args)
+    start = time.monotonic()
     try:
         return lease(need, min(args.wait, 1), args.share)
     except SelectionError:
-        if args.wait <= 1:
+        # An early refusal means that waiting cannot help.
+        if args.wait <= 1 or time.monotonic() - start < 1:
             raise
     print(f"mrcudapy: waiting for {counted(need.count, 'GPU')}", file=sys.stderr, flush=True)
     return lease(need, args.wait - 1, args.share)

@@ -66,12 +66,12 @@ class Norm:
         for name, (kind, wording) in LINKS.items():
             # A slot that is narrow on every node is no fault, so each usual value excuses one GPU.
             unmatched = list(self.links[name] or ())
+            best = max(unmatched, default=0)
             for gpu, value in node.readings.get(name, {}).items():
                 if value in unmatched:
                     unmatched.remove(value)
-                elif self.links[name] and value < (best := max(self.links[name] or ())):
-                    if not any(each < value for each in unmatched):
-                        yield Difference(kind, wording.format(gpu, value, best))
+                elif value < min(unmatched, default=best):
+                    yield Difference(kind, wording.format(gpu, value, best))
 
     def slow_rates(self, node: Profile) -> Iterator[Difference]:
         if len(node.family) > 1:
