@@ -29,8 +29,8 @@ ActiveContext::ActiveContext(const Device& device) {
     auto& slot = slots(cuda)[device.ordinal()];
     context_ = slot.load();
     unsigned long long found = 0;
-    if (context_ != nullptr && cuda.driver.context_id(nullptr, &found) == CUDA_SUCCESS &&
-        found == context_->id)
+    if (context_ != nullptr && cuda.driver.has_context() &&
+        cuda.driver.context_id(nullptr, &found) == CUDA_SUCCESS && found == context_->id)
         return;
     guard_.emplace(device);
     const std::uint64_t id = current_id(device);

@@ -81,11 +81,11 @@ std::vector<Device> devices() {
 }
 
 std::optional<Device> current_device() {
-    if (device_count() == 0) return std::nullopt;
+    if (device_count() == 0 || !runtime().driver.has_context()) return std::nullopt;
     // cudaGetDevice cannot say "none": it answers 0 on a thread without a context.
     CUdevice ordinal = 0;
     const CUresult code = runtime().driver.context_device(&ordinal);
-    if (code == CUDA_ERROR_INVALID_CONTEXT || code == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    if (code == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
         return std::nullopt;
     }
     check(code, [] { return "read the current device"; });

@@ -31,6 +31,12 @@ struct DriverCalls {
     decltype(&cuPointerGetAttributes) pointer_attributes = nullptr;
     CUresult (*context_device)(CUdevice*) = nullptr;
     CUresult (*device_uuid)(CUuuid*, CUdevice) = nullptr;
+
+    /// Ask first: compute-sanitizer reports a call that fails for lack of a context.
+    bool has_context() const {
+        CUcontext context = nullptr;
+        return get_context(&context) != CUDA_SUCCESS || context != nullptr;
+    }
 };
 
 /// CUDA, once started in this process. Never destroyed, so it outlives every user at exit.
