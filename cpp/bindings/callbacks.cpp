@@ -71,8 +71,8 @@ void call_on_worker(const SharedObject& function, const std::function<py::tuple(
         drop_python(std::move(values));
     } catch (const py::error_already_set& error) {
         if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
-        if (worth_another_device(error.value())) throw WorkerRetry(share(error.value()));
-        throw WorkerError{share(error.value())};
+        if (worth_another_device(error.value())) throw Thrown<RetryTile>(share(error.value()));
+        throw Thrown<std::runtime_error>(share(error.value()));
     }
 }
 

@@ -23,13 +23,15 @@ struct WorkerError {
     SharedObject exception;
 };
 
-/// One that another device may not meet.
-struct WorkerRetry : WorkerError, RetryTile {
-    explicit WorkerRetry(SharedObject raised) : WorkerError{std::move(raised)} {}
+/// `Base` is RetryTile for one that another device may not meet.
+template <class Base>
+struct Thrown : WorkerError, Base {
+    explicit Thrown(SharedObject raised)
+        : WorkerError{std::move(raised)}, Base("a worker raised") {}
 };
 
 /// Calls `function(*arguments())` with the GIL, and passes its result to `keep`, if given.
-/// Throws WorkerError or WorkerRetry.
+/// Throws a WorkerError.
 void call_on_worker(const SharedObject& function, const std::function<py::tuple()>& arguments,
                     const std::function<void(py::object)>& keep = {});
 

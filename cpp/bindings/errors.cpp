@@ -40,7 +40,7 @@ void check_signals() {
 
 void bind_errors(py::module_& module) {
     using namespace py::literals;
-    const auto bases = [](auto... types) { return py::make_tuple(py::handle(types)...); };
+    const auto bases = [](const auto&... types) { return py::make_tuple(py::handle(types)...); };
     const py::object cuda =
         define(module, "CudaError", bases(PyExc_RuntimeError),
                "CUDA failed. `code` is the cudaError_t value and `name` its name.",

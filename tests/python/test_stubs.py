@@ -25,3 +25,23 @@ def test_everything_public_has_a_docstring():
         and not ast.get_docstring(node)
     ]
     assert bare == []
+
+
+def test_every_function_that_touches_the_machine_names_its_cost():
+    functions = [node for node in ast.parse(STUB).body if isinstance(node, ast.FunctionDef)]
+    costs = {
+        f.name: re.findall(r"Cost: (survey|describe|use)\.", ast.get_docstring(f))
+        for f in functions
+    }
+    assert {name for name, named in costs.items() if len(named) != 1} == {
+        "check",
+        "fp32_lanes_per_sm",
+        "fp64_lanes_per_sm",
+        "get_options",
+        "maxBufferSize",
+        "maxBufferSizeAlignedByBlock",
+        "parse_visible_devices",
+        "set_options",
+        "visible_devices_indices",
+        "visible_devices_value",
+    }

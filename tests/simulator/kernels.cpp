@@ -8,7 +8,7 @@
 
 namespace {
 
-thread_local dim3 gridDim, blockDim, blockIdx, threadIdx;
+thread_local uint3 gridDim, blockDim, blockIdx, threadIdx;
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): CUDA's name.
 unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

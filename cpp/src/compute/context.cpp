@@ -35,7 +35,7 @@ ActiveContext::ActiveContext(const Device& device) {
     guard_.emplace(device);
     const std::uint64_t id = current_id(device);
     if (context_ != nullptr && context_->id == id) return;
-    std::unique_ptr<Context> fresh(new Context{device, id, context_});
+    auto fresh = std::make_unique<Context>(device, id, context_);
     if (slot.compare_exchange_strong(context_, fresh.get())) context_ = fresh.release();
 }
 

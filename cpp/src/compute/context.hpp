@@ -13,6 +13,9 @@ namespace mrcudapy::detail {
 /// What we keep in one life of a device's primary context. If another library resets the device,
 /// the driver has freed it all, so it is abandoned and a new one begins. Never destroyed.
 struct Context {
+    Context(const Device& owner, std::uint64_t life, const Context* before)
+        : device(owner), id(life), previous(before) {}
+
     Device device;
     std::uint64_t id;
     /// The one before the last reset.

@@ -222,7 +222,7 @@ DevicePool::DevicePool(const std::vector<Device>& devices, int workers_per_devic
 DevicePool::~DevicePool() {
     if (running_runtime() == nullptr) {
         // A fork left the threads behind, and destroying their handles would abort.
-        std::ignore = new std::shared_ptr(std::move(team_));
+        std::ignore = new (std::nothrow) std::shared_ptr(std::move(team_));
         return;
     }
     team_->close();

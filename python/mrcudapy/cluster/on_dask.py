@@ -5,7 +5,7 @@ import os
 from typing import ClassVar
 
 from distributed import Client, Worker, WorkerPlugin
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from mrcudapy import Gpu, Lease, Machine, Requirements, capture, lease
 from mrcudapy.cluster.results import NodeError
