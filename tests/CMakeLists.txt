@@ -3,6 +3,9 @@ add_compile_options(-O0)
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
+# Sanitizers intercept dlopen, which then ignores the calling library's own search path.
+set(find_stand_ins LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator)
+
 add_subdirectory(simulator)
 add_subdirectory(cpp)
 add_subdirectory(fuzz)
@@ -19,7 +22,7 @@ add_executable(pipeline ${PROJECT_SOURCE_DIR}/examples/pipeline.cpp)
 target_link_libraries(pipeline PRIVATE simulated_mrcudapy mrcudapy_headers)
 add_test(NAME "the example pipeline" COMMAND pipeline)
 set_tests_properties("the example pipeline" PROPERTIES
-  ENVIRONMENT "SIMULATOR_MACHINE=v100_cube_mesh;MRCUDAPY_LOCK_DIR=${CMAKE_CURRENT_BINARY_DIR}"
+  ENVIRONMENT "${find_stand_ins};SIMULATOR_MACHINE=v100_cube_mesh;MRCUDAPY_LOCK_DIR=${CMAKE_CURRENT_BINARY_DIR}"
   PASS_REGULAR_EXPRESSION "^linked by NV2\nsums 32 and 64\n$")
 
 if(MRCUDAPY_PYTHON)

@@ -10,4 +10,4 @@ add_dependencies(cpp_tests simulated_mrcudapy_helper)
 find_in_wheels(nvrtc_dir . nvidia/cuda_nvrtc/lib)
 target_compile_definitions(cpp_tests PRIVATE WHEEL_DIR="${nvrtc_dir}")
 # One process for each case, because CUDA starts once in a process.
-doctest_discover_tests(cpp_tests PROPERTIES TIMEOUT 300)
+doctest_discover_tests(cpp_tests PROPERTIES TIMEOUT 300 ENVIRONMENT ${find_stand_ins})
