@@ -13,7 +13,7 @@ using Type = Annotated<"numpy.typing.DTypeLike | None">;
 using Count = Annotated<"int | None">;
 using Values = Annotated<"collections.abc.Mapping[str, builtins.object] | None">;
 
-/// gpuMagic's spelling. The first three hold type_members.
+/// gpuMagic's spelling. The first three hold types.
 constexpr std::array option_names{"default.float", "default.int", "default.index.type",
                                   "default.thread.num"};
 constexpr std::array type_members{&OptionChanges::default_float, &OptionChanges::default_int,
@@ -45,10 +45,9 @@ DType type_from(const char* option, const py::handle& value) {
 
 void assign(OptionChanges& changes, std::size_t position, const py::handle& value) {
     if (value.is_none()) return;
-    const OptionChanges before = changes;
     const bool repeated = position < type_members.size()
-                              ? (before.*type_members.at(position)).has_value()
-                              : before.default_thread_num.has_value();
+                              ? (changes.*type_members.at(position)).has_value()
+                              : changes.default_thread_num.has_value();
     if (repeated)
         throw py::value_error(py::str("{} is given twice").format(option_names.at(position)));
     if (position < type_members.size()) {

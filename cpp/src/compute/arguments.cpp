@@ -75,8 +75,7 @@ PackedArguments::PackedArguments(const std::string& kernel, std::span<const Para
                                  std::span<const KernelArg> args)
     : values_(args.size()), addresses_(args.size()) {
     if (args.size() != parameters.size()) {
-        std::vector<std::string> types;
-        for (const Parameter& parameter : parameters) types.push_back(parameter.text());
+        const auto types = type_names(parameters);
         throw TypeError(cat(in_quotes(kernel), " takes ", counted(types.size(), "argument"), " (",
                             join(types), "), but was given ", args.size()));
     }

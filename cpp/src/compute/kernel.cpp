@@ -110,11 +110,8 @@ const std::string& Kernel::source() const noexcept { return state_->source; }
 const std::string& Kernel::name() const noexcept { return state_->name; }
 
 std::vector<std::string> Kernel::compile(const std::optional<Device>& device) const {
-    std::vector<std::string> types;
-    for (const Parameter& parameter :
-         state_->program(Options::current(), device ? *device : default_device()).parameters)
-        types.push_back(parameter.text());
-    return types;
+    return type_names(
+        state_->program(Options::current(), device ? *device : default_device()).parameters);
 }
 
 void Kernel::cover(std::uint64_t n, std::span<const KernelArg> args) const {

@@ -88,4 +88,10 @@ std::string Parameter::text() const {
     return cat(to_const ? "const " : "", base, pointer ? "*" : "");
 }
 
+std::vector<std::string> type_names(std::span<const Parameter> parameters) {
+    std::vector<std::string> names;
+    for (const Parameter& parameter : parameters) names.push_back(parameter.text());
+    return names;
+}
+
 }  // namespace mrcudapy::detail

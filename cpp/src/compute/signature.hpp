@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,8 @@ struct Parameter {
 
     std::string text() const;
 };
+
+std::vector<std::string> type_names(std::span<const Parameter> parameters);
 
 /// To append to the user's source.
 std::string_view signature_source();

@@ -30,6 +30,16 @@ PeerLink query_link(const Device& accessor, const Device& peer) {
     return link;
 }
 
+/// `matrix`, with the path and NVLink count of each of `paths`.
+PeerMatrix with_paths(const PeerMatrix& matrix, const std::vector<PeerLink>& paths) {
+    std::vector<PeerLink> links = matrix.links();
+    for (std::size_t i = 0; i < links.size(); ++i) {
+        links[i].path = paths.at(i).path;
+        links[i].nvlink_count = paths.at(i).nvlink_count;
+    }
+    return {matrix.ordinals(), std::move(links)};
+}
+
 PeerMatrix query_all(const std::vector<Device>& devices) {
     PeerMatrix matrix = query_peers(devices);
     if (devices.size() < 2 || start_nvml() != NVML_SUCCESS) return matrix;
@@ -49,15 +59,6 @@ PeerMatrix detail::query_peers(const std::vector<Device>& devices) {
         for (const Device& peer : devices) links.push_back(query_link(accessor, peer));
     }
     return {std::move(ordinals), std::move(links)};
-}
-
-PeerMatrix detail::with_paths(const PeerMatrix& matrix, const std::vector<PeerLink>& paths) {
-    std::vector<PeerLink> links = matrix.links();
-    for (std::size_t i = 0; i < links.size(); ++i) {
-        links[i].path = paths.at(i).path;
-        links[i].nvlink_count = paths.at(i).nvlink_count;
-    }
-    return {matrix.ordinals(), std::move(links)};
 }
 
 PeerMatrix::PeerMatrix() : PeerMatrix(devices()) {}

@@ -67,8 +67,7 @@ public:
 private:
     /// A prefix of a UUID becomes the same length of prefix of its replacement.
     std::optional<std::string> clean_uuid(std::string_view word) const {
-        const std::string head = lower(word.substr(0, 4));
-        const std::size_t marker = head == "gpu-" || head == "mig-" ? 4 : 0;
+        const std::size_t marker = uuid_marker_size(word);
         const std::string_view body = word.substr(marker);
         const std::string_view hex =
             body.substr(0, body.find_first_not_of("0123456789abcdefABCDEF-"));

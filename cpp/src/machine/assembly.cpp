@@ -124,7 +124,7 @@ void Assembly::merge_facts(const View& cuda) {
 
 Visibility read_mask(const Machine& machine) {
     const auto& mask = machine.evidence.visible_devices;
-    const bool by_uuid = mask && (mask->starts_with("GPU-") || mask->starts_with("MIG-"));
+    const bool by_uuid = mask && looks_like_uuid(*mask);
     std::vector<std::string> uuids;
     for (const Gpu& gpu : machine.gpus) {
         if (by_uuid || !gpu.parent_uuid) uuids.push_back(gpu.uuid);  // Slices have no numbers.

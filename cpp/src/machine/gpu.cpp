@@ -20,9 +20,9 @@ AttributeSource source(const Gpu& gpu) {
         if (attribute == Attribute::compute_capability_minor) return gpu.compute_capability.minor;
         if (attribute == Attribute::compute_mode && gpu.compute_mode)
             return static_cast<int>(*gpu.compute_mode);
-        if (const auto address = normal_pci_address(gpu.pci_bus_id.value_or(""));
-            address && attribute == Attribute::pci_bus_id) {
-            return static_cast<int>(*parse_unsigned(split(*address, ':')[1], 16));
+        if (attribute == Attribute::pci_bus_id && gpu.pci_bus_id) {
+            if (const auto address = normal_pci_address(*gpu.pci_bus_id))
+                return static_cast<int>(*parse_unsigned(split(*address, ':')[1], 16));
         }
         if (!gpu.attributes || !gpu.attributes->contains(attribute)) return std::nullopt;
         return gpu.attributes->at(attribute);

@@ -23,10 +23,6 @@ struct Reading {
     std::string note;
 };
 
-bool looks_like_uuid(std::string_view entry) {
-    return entry.starts_with("GPU-") || entry.starts_with("MIG-");
-}
-
 std::string why_not_a_number(std::string_view entry) {
     if (trim(entry).empty()) return "is empty";
     if (looks_like_uuid(entry)) return "is a UUID in a list of numbers";

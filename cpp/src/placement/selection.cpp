@@ -6,6 +6,7 @@
 
 #include "mrcudapy/errors.hpp"
 #include "placement/choice.hpp"
+#include "system/identifiers.hpp"
 #include "system/text.hpp"
 
 namespace mrcudapy {
@@ -79,7 +80,7 @@ std::optional<int> unmasked_number(const Gpu& gpu, const Machine& machine) {
     if (!seen.mask_ignored) {
         if (!seen.visible_devices) return gpu.ordinal;
         const auto entries = split(*seen.visible_devices, ',');
-        if (!entries[0].starts_with("GPU-") && !entries[0].starts_with("MIG-")) {
+        if (!looks_like_uuid(entries[0])) {
             return static_cast<int>(
                 std::strtoull(std::string(entries.at(*gpu.ordinal)).c_str(), nullptr, 10));
         }

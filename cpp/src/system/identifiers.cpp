@@ -20,9 +20,17 @@ std::string format_uuid(std::span<const char, 16> bytes, bool mig) {
     return out;
 }
 
+bool looks_like_uuid(std::string_view text) {
+    return text.starts_with("GPU-") || text.starts_with("MIG-");
+}
+
+std::size_t uuid_marker_size(std::string_view text) {
+    const std::string head = lower(text.substr(0, 4));
+    return head == "gpu-" || head == "mig-" ? head.size() : 0;
+}
+
 std::string uuid_digits(std::string_view text) {
-    std::string digits = lower(text);
-    if (digits.starts_with("gpu-") || digits.starts_with("mig-")) digits.erase(0, 4);
+    std::string digits = lower(text.substr(uuid_marker_size(text)));
     std::erase(digits, '-');
     if (digits.size() > 32 || digits.find_first_not_of(hex) != std::string::npos) return {};
     return digits;
@@ -54,9 +62,7 @@ GpuName::GpuName(std::string_view text) {
     } else if (!text.starts_with('-')) {
         address_ = normal_pci_address(text);
         // Without "GPU-", a short run before a dash is a range such as 0-3, and no UUID.
-        const bool marked =
-            lower(text.substr(0, 4)) == "gpu-" || lower(text.substr(0, 4)) == "mig-";
-        if (marked || text.find('-') >= 8) digits_ = uuid_digits(text);
+        if (uuid_marker_size(text) != 0 || text.find('-') >= 8) digits_ = uuid_digits(text);
     }
 }
 

@@ -10,6 +10,12 @@ namespace mrcudapy::detail {
 /// "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx", or "MIG-..." for a slice.
 std::string format_uuid(std::span<const char, 16> bytes, bool mig);
 
+/// Whether `text` starts with "GPU-" or "MIG-", in capitals, as CUDA requires of a mask.
+bool looks_like_uuid(std::string_view text);
+
+/// The length of the "GPU-" or "MIG-" that starts `text`, in any case; 0 if there is none.
+std::size_t uuid_marker_size(std::string_view text);
+
 /// The lower-case hexadecimal digits of a UUID or a prefix of one, with or without "GPU-" or
 /// "MIG-". Empty if `text` is neither.
 std::string uuid_digits(std::string_view text);

@@ -24,9 +24,8 @@ class RaisingConsole(Console):
 
 
 @functools.cache
-def console(*, stderr: bool = False) -> Console:
+def console() -> Console:
     return RaisingConsole(
-        stderr=stderr,
         markup=False,
         emoji=False,
         highlight=False,
