@@ -15,12 +15,12 @@ function(embed output pattern)
   endforeach()
   file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
 endfunction()
-embed(examples.inc src/machine/examples/*.json)
+embed(examples.inc src/snapshot/examples/*.json)
 embed(kernels.inc src/*/kernels/*.ptx)
 
 if(NOT MRCUDAPY_SANITIZE)
   # These loops are written to be vectorised, which GCC does fully only at -O3.
-  set_source_files_properties(src/compute/convert.cpp src/compute/convert_x86.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(src/transfer/convert.cpp src/transfer/convert_x86.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 # Links the objects against `runtime`, as <folder>/libmrcudapy.so, with its helper beside it.
@@ -48,11 +48,11 @@ mrcudapy_add_library(mrcudapy mrcudapy_cudart ${PROJECT_BINARY_DIR}/lib)
 add_library(mrcudapy::mrcudapy ALIAS mrcudapy)
 
 if(MRCUDAPY_PYTHON)
-  file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
+  file(GLOB_RECURSE bindings CONFIGURE_DEPENDS bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
-  target_include_directories(_core PRIVATE src)
+  target_include_directories(_core PRIVATE bindings src)
   target_link_libraries(_core PRIVATE mrcudapy)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
-  # Most of each file's compile time is pybind11's, so they are compiled in four batches.
+  # Most of each file's compile time is pybind11's, so they are compiled in batches.
   set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 endif()

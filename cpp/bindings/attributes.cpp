@@ -1,8 +1,8 @@
 #include <array>
 
-#include "classes.hpp"
 #include "device/device_fields.hpp"
 #include "mrcudapy/lanes.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

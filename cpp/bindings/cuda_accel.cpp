@@ -1,8 +1,8 @@
 #include "mrcudapy/cuda_accel.hpp"
 
-#include "annotated.hpp"
-#include "callbacks.hpp"
-#include "classes.hpp"
+#include "support/annotated.hpp"
+#include "support/callbacks.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 template <>

@@ -2,8 +2,8 @@
 
 #include "device/device_fields.hpp"
 #include "mrcudapy/device_guard.hpp"
+#include "support/with_blocks.hpp"
 #include "topics.hpp"
-#include "with_blocks.hpp"
 
 namespace mrcudapy::bindings {
 namespace {

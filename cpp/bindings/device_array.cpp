@@ -1,8 +1,8 @@
 #include "mrcudapy/device_array.hpp"
 
-#include "classes.hpp"
-#include "dlpack.hpp"
-#include "numpy_arrays.hpp"
+#include "support/classes.hpp"
+#include "support/dlpack.hpp"
+#include "support/numpy_arrays.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

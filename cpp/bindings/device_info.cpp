@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "classes.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 template <>

@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "callbacks.hpp"
-#include "casters.hpp"
-#include "gil.hpp"
 #include "mrcudapy/waiting.hpp"
+#include "support/callbacks.hpp"
+#include "support/casters.hpp"
+#include "support/gil.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

@@ -1,5 +1,5 @@
-#include "classes.hpp"
 #include "machine/machine_fields.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

@@ -1,7 +1,8 @@
 #include <pybind11/stl/filesystem.h>
 
-#include "classes.hpp"
 #include "machine/machine_fields.hpp"
+#include "support/classes.hpp"
+#include "survey/diagnosis_fields.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

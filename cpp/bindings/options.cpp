@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "numpy_arrays.hpp"
+#include "support/numpy_arrays.hpp"
+#include "support/with_blocks.hpp"
 #include "topics.hpp"
-#include "with_blocks.hpp"
 
 namespace mrcudapy::bindings {
 namespace {

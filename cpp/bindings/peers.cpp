@@ -1,10 +1,10 @@
 #include <pybind11/typing.h>
 
-#include "classes.hpp"
-#include "device/device_fields.hpp"
 #include "mrcudapy/peer_access.hpp"
 #include "mrcudapy/peer_matrix.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
+#include "topology/peer_fields.hpp"
 
 namespace mrcudapy::bindings {
 namespace {

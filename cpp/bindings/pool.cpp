@@ -1,7 +1,7 @@
-#include "annotated.hpp"
-#include "callbacks.hpp"
-#include "classes.hpp"
 #include "mrcudapy/device_pool.hpp"
+#include "support/annotated.hpp"
+#include "support/callbacks.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

@@ -1,9 +1,9 @@
 #include "mrcudapy/probe.hpp"
 
-#include "annotated.hpp"
-#include "classes.hpp"
-#include "machine/result_fields.hpp"
+#include "machine/probe_fields.hpp"
 #include "mrcudapy/machine.hpp"
+#include "support/annotated.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {

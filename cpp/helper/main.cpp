@@ -1,14 +1,15 @@
 #include <array>
 
-#include "machine/views.hpp"
-#include "probe/jobs.hpp"
-#include "system/helper.hpp"
+#include "os/helper_serve.hpp"
+#include "probe/measure_job.hpp"
+#include "probe/verify_job.hpp"
+#include "survey/inventory.hpp"
 
 int main(int argc, char** argv) {
     using namespace mrcudapy::detail;
     constexpr auto jobs = std::to_array<HelperJob>({
-        {"nvml", serve_nvml_view},
-        {"cuda", serve_cuda_view},
+        {"nvml", serve_nvml_inventory},
+        {"cuda", serve_cuda_inventory},
         {"measure", serve_measure},
         {"verify", serve_verify},
     });

@@ -7,11 +7,18 @@ import pytest
 from support import TESTS
 
 CPP = TESTS.parent / "cpp"
-LAYERS = ["system", "device", "machine", "placement", "compute", "probe"]
+# The manual's table is the one list of the layers, lowest first.
+LAYERS = re.findall(
+    r"^\| `cpp/src/(\w+)/`", (TESTS.parent / "docs" / "architecture.md").read_text(), re.MULTILINE
+)
 
 
 def includes(path):
     return re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE)
+
+
+def included_under(folder):
+    return [(path, header) for path in folder.rglob("*.[ch]pp") for header in includes(path)]
 
 
 def layer_of(header):
@@ -19,6 +26,8 @@ def layer_of(header):
     folder, name = header.split("/", 1)
     if folder != "mrcudapy":
         return LAYERS.index(folder)
+    if not name.endswith(".hpp"):
+        return 0
     stem = name.split(".")[0]
     owners = [i for i, layer in enumerate(LAYERS) if (CPP / "src" / layer / f"{stem}.cpp").exists()]
     used = [layer_of(other) for other in includes(CPP / "include" / header) if "/" in other]
@@ -31,9 +40,14 @@ def test_a_folder_uses_only_those_above_it(folder):
         (path.name, header)
         for path in (CPP / "src" / folder).rglob("*.[ch]pp")
         for header in includes(path)
-        if header.split("/")[0] in [*LAYERS, "mrcudapy"] and layer_of(header) > LAYERS.index(folder)
+        if header.rpartition("/")[0] in [*LAYERS, "mrcudapy"]
+        and layer_of(header) > LAYERS.index(folder)
     ]
     assert upward == []
+
+
+def test_the_manual_lists_the_folders_that_exist():
+    assert sorted(LAYERS) == sorted(path.name for path in (CPP / "src").iterdir())
 
 
 def test_public_headers_need_only_the_standard_library():
@@ -41,3 +55,43 @@ def test_public_headers_need_only_the_standard_library():
     used = {name for header in headers for name in includes(header)}
     assert [name for name in used if "." in name and not name.startswith("mrcudapy/")] == []
     assert {f"mrcudapy/{header.name}" for header in headers} - used == {"mrcudapy/mrcudapy.hpp"}
+
+
+def test_the_library_knows_nothing_of_python():
+    used = {header for _, header in included_under(CPP / "src")}
+    assert [name for name in used if re.match("pybind11/|Python|support/|.*/interop/", name)] == []
+
+
+def test_bindings_use_the_public_headers_and_the_shared_tables():
+    inside = [
+        (path.name, header)
+        for path, header in included_under(CPP / "bindings")
+        if re.match(rf"({'|'.join(LAYERS)})/|cuda|nvml", header)
+        and not header.endswith("fields.hpp")
+    ]
+    assert inside == []
+
+
+def test_the_binding_machinery_knows_no_topic():
+    used = {header for _, header in included_under(CPP / "bindings" / "support")}
+    assert "support/gil.hpp" in used
+    assert [
+        name
+        for name in used
+        if (CPP / "bindings" / name).parent.name == "bindings"
+        and (CPP / "bindings" / name).exists()
+    ] == []
+
+
+@pytest.mark.parametrize("folder", ["src", "bindings/support"])
+def test_a_header_and_its_source_share_a_name(folder):
+    declaration = r"^(?!template|using|static_)[\w\[][^\n(={]* (\w+)\([^{;]*\)(?: noexcept)?;"
+    elsewhere, seen = [], 0
+    for header in (CPP / folder).rglob("*.hpp"):
+        source, text = header.with_suffix(".cpp"), header.read_text()
+        for name in re.findall(declaration, text, re.MULTILINE):
+            seen += 1
+            later = text.split(name, 1)[1] + (source.read_text() if source.exists() else "")
+            if not re.search(rf"^\S.*\b{name}\(", later, re.MULTILINE):
+                elsewhere.append((header.name, name))
+    assert (seen > 10, elsewhere) == (True, [])

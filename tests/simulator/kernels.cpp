@@ -23,8 +23,8 @@ using std::fma;
 }  // namespace
 
 // NOLINTBEGIN(bugprone-suspicious-include)
-#include "compute/kernels/widen.cu"
 #include "probe/kernels/probe.cu"
+#include "transfer/kernels/widen.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
 namespace simulator {

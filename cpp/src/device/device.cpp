@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "device/derived.hpp"
-#include "device/runtime.hpp"
-#include "system/failure.hpp"
+#include "device/derived_facts.hpp"
+#include "device/device_param.hpp"
+#include "driver/cuda_error.hpp"
+#include "driver/runtime.hpp"
 
 namespace mrcudapy {
 

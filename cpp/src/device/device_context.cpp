@@ -1,8 +1,8 @@
 // Device: the members that use its context.
 
+#include "driver/cuda_error.hpp"
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/device_guard.hpp"
-#include "system/failure.hpp"
 
 namespace mrcudapy {
 

@@ -1,7 +1,7 @@
 #include "mrcudapy/device_guard.hpp"
 
-#include "device/runtime.hpp"
-#include "system/failure.hpp"
+#include "driver/cuda_error.hpp"
+#include "driver/runtime.hpp"
 
 namespace mrcudapy {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "base/text.hpp"
 #include "mrcudapy/device.hpp"
-#include "system/text.hpp"
 
 namespace mrcudapy {
 namespace {

@@ -1,10 +1,8 @@
-#include "mrcudapy/device_param.hpp"
+#include "device/device_param.hpp"
 
 #include <algorithm>
 #include <array>
 #include <stdexcept>
-
-#include "device/derived.hpp"
 
 namespace mrcudapy {
 namespace {

@@ -1,11 +1,11 @@
 // Finding devices: by ordinal, UUID, PCI address or context.
 
-#include "device/runtime.hpp"
+#include "base/identifiers.hpp"
+#include "driver/cuda_error.hpp"
+#include "driver/runtime.hpp"
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/errors.hpp"
-#include "system/failure.hpp"
-#include "system/identifiers.hpp"
-#include "system/process.hpp"
+#include "os/process.hpp"
 
 namespace mrcudapy {
 

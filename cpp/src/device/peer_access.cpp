@@ -1,9 +1,9 @@
 #include "mrcudapy/peer_access.hpp"
 
-#include "device/runtime.hpp"
+#include "driver/cuda_error.hpp"
+#include "driver/runtime.hpp"
 #include "mrcudapy/device_guard.hpp"
 #include "mrcudapy/errors.hpp"
-#include "system/failure.hpp"
 
 namespace mrcudapy {
 

@@ -1,12 +1,13 @@
 #include "mrcudapy/gpu.hpp"
 
-#include "device/derived.hpp"
+#include "base/identifiers.hpp"
+#include "base/text.hpp"
+#include "device/derived_facts.hpp"
+#include "device/device_param.hpp"
 #include "machine/liveness.hpp"
 #include "machine/machine_fields.hpp"
 #include "machine/nvml_readings.hpp"
-#include "system/host.hpp"
-#include "system/identifiers.hpp"
-#include "system/text.hpp"
+#include "os/host.hpp"
 
 namespace mrcudapy {
 

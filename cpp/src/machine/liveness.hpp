@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/text.hpp"
 #include "mrcudapy/errors.hpp"
 #include "mrcudapy/gpu.hpp"
-#include "system/text.hpp"
 
 namespace mrcudapy::detail {
 

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "machine/assembly.hpp"
+#include "base/identifiers.hpp"
+#include "driver/cuda_error.hpp"
+#include "machine/machine_fields.hpp"
 #include "mrcudapy/errors.hpp"
-#include "system/deadline.hpp"
-#include "system/failure.hpp"
-#include "system/gather.hpp"
-#include "system/identifiers.hpp"
 
 namespace mrcudapy {
 
@@ -49,25 +47,5 @@ Machine Machine::with_results(const std::vector<Measurement>& measurements,
 }
 
 bool Machine::operator==(const Machine& other) const { return saved_fields_equal(*this, other); }
-
-Machine scan() {
-    Evidence evidence;
-    gather_environment(evidence);
-    Assembly assembly(read_nvml_view(), std::move(evidence));
-    if (assembly.needs_cuda()) assembly.ask_cuda(Seconds(15));
-    return std::move(assembly).finish();
-}
-
-Machine capture(Seconds timeout) {
-    const Deadline deadline(timeout);
-    Evidence evidence;
-    gather_environment(evidence);
-    gather_system(evidence);
-    // Two processes, so that a hang in one library leaves time to ask the other.
-    View nvml = ask_helper_for_view({"nvml", "", timeout / 2}, evidence).value_or(View{});
-    Assembly assembly(std::move(nvml), std::move(evidence));
-    assembly.ask_cuda(deadline.left());
-    return std::move(assembly).finish();
-}
 
 }  // namespace mrcudapy

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "device/device_fields.hpp"
-#include "machine/result_fields.hpp"
-#include "mrcudapy/diagnosis.hpp"
+#include "machine/probe_fields.hpp"
 #include "mrcudapy/machine.hpp"
 #include "mrcudapy/visibility.hpp"
 
@@ -138,31 +137,6 @@ struct Fields<Visibility> {
         field("error_code", &T::error_code, "What starting CUDA returns: 0, 100 or 101."),
         field("notes", &T::notes, "One for each entry that is ignored or misread."),
     };
-};
-
-template <>
-struct EnumNames<Severity> {
-    using enum Severity;
-    static constexpr auto list =
-        std::to_array<EnumName<Severity>>({{info, "info"}, {warning, "warning"}, {error, "error"}});
-};
-
-template <>
-struct Fields<Finding> {
-    using T = Finding;
-    static constexpr std::tuple list{
-        field("id", &T::id, "Stable, such as 'no_driver'."),
-        field("severity", &T::severity, "Only an error makes a diagnosis not ok."),
-        field("cause", &T::cause, "What is wrong, in one line."),
-        field("evidence", &T::evidence, "What was observed."),
-        field("remedy", &T::remedy, "What to do."),
-        field("gpu", &T::gpu, "The UUID of the GPU concerned, if it is about one."),
-    };
-};
-
-template <>
-struct Fields<Diagnosis> {
-    static constexpr std::tuple list{field("findings", &Diagnosis::findings, "Most severe first.")};
 };
 
 }  // namespace mrcudapy::detail

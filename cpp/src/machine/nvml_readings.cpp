@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "driver/cuda_error.hpp"
 #include "mrcudapy/errors.hpp"
-#include "system/failure.hpp"
 
 namespace mrcudapy::detail {
 namespace {

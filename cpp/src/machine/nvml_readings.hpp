@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "driver/nvml.hpp"
 #include "mrcudapy/gpu.hpp"
-#include "system/nvml.hpp"
 
 namespace mrcudapy::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "system/text.hpp"
+#include "base/text.hpp"
 
 namespace mrcudapy {
 

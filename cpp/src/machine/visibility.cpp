@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "system/failure.hpp"
-#include "system/identifiers.hpp"
+#include "base/identifiers.hpp"
+#include "driver/cuda_error.hpp"
 
 namespace mrcudapy {
 

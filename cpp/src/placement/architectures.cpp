@@ -4,7 +4,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "system/text.hpp"
+#include "base/text.hpp"
 
 namespace mrcudapy::detail {
 namespace {

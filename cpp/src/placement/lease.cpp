@@ -3,11 +3,11 @@
 #include <atomic>
 #include <random>
 
+#include "base/deadline.hpp"
 #include "machine/liveness.hpp"
 #include "mrcudapy/selection.hpp"
-#include "placement/choice.hpp"
-#include "system/deadline.hpp"
-#include "system/process.hpp"
+#include "os/process.hpp"
+#include "placement/selection.hpp"
 
 namespace mrcudapy {
 

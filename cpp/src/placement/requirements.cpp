@@ -1,11 +1,10 @@
-#include "mrcudapy/requirements.hpp"
+#include "placement/requirements.hpp"
 
 #include <stdexcept>
 
+#include "base/text.hpp"
+#include "driver/start_findings.hpp"
 #include "placement/architectures.hpp"
-#include "placement/choice.hpp"
-#include "system/causes.hpp"
-#include "system/text.hpp"
 
 namespace mrcudapy {
 

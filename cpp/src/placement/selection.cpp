@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "base/identifiers.hpp"
+#include "base/text.hpp"
 #include "mrcudapy/errors.hpp"
-#include "placement/choice.hpp"
-#include "system/identifiers.hpp"
-#include "system/text.hpp"
+#include "placement/selection.hpp"
 
 namespace mrcudapy {
 

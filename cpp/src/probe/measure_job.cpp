@@ -1,17 +1,18 @@
+#include "probe/measure_job.hpp"
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 
-#include "machine/json_codec.hpp"
-#include "machine/views.hpp"
+#include "driver/cuda_error.hpp"
 #include "mrcudapy/device_array.hpp"
-#include "placement/choice.hpp"
-#include "probe/bench.hpp"
-#include "probe/jobs.hpp"
+#include "os/cpu.hpp"
+#include "os/host.hpp"
+#include "placement/selection.hpp"
 #include "probe/kernels/pattern.hpp"
-#include "system/cpu.hpp"
-#include "system/failure.hpp"
-#include "system/host.hpp"
+#include "probe/timed_stream.hpp"
+#include "snapshot/json_codec.hpp"
+#include "survey/nvml_inventory.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::uint64_t mib = 1U << 20U;
 /// Far inside a display's watchdog.
 constexpr double kernel_seconds = 0.01;
 
-void require_right(bool right, const Bench& bench, std::string_view work) {
+void require_right(bool right, const TimedStream& bench, std::string_view work) {
     if (!right)
         throw CudaError(cudaErrorUnknown,
                         cat(work, " gave a wrong result on ", bench.device().uuid(),
@@ -38,7 +39,7 @@ std::optional<double> pcie_peak(const Device& device, const GpuStatus& status) {
     return lane.at(generation - 1) * *status.pcie_max_width;
 }
 
-void measure_host_link(const Bench& bench, std::uint64_t bytes, Measurement& result,
+void measure_host_link(const TimedStream& bench, std::uint64_t bytes, Measurement& result,
                        const Reply& begin) {
     const auto count = static_cast<unsigned>(bytes / 4);
     const DeviceArray array = DeviceArray::empty({count}, DType::uint32);
@@ -64,7 +65,7 @@ void measure_host_link(const Bench& bench, std::uint64_t bytes, Measurement& res
     require_right(bench.matches(on_device, count, seed), bench, "an upload");
 }
 
-Figure measure_memory(const Bench& bench, std::uint64_t bytes) {
+Figure measure_memory(const TimedStream& bench, std::uint64_t bytes) {
     constexpr int copies = 4;
     const auto count = static_cast<unsigned>(bytes / 4);
     const DeviceArray array = DeviceArray::empty({2, count}, DType::uint32);
@@ -83,7 +84,7 @@ Figure measure_memory(const Bench& bench, std::uint64_t bytes) {
 }
 
 template <class T>
-Figure measure_arithmetic(const Bench& bench, const char* name, std::optional<double> peak,
+Figure measure_arithmetic(const TimedStream& bench, const char* name, std::optional<double> peak,
                           const GpuStatus& status) {
     constexpr T factor = T{1} - T{0x1p-20};
     constexpr T term = T{0.3};
@@ -123,7 +124,7 @@ Figure measure_arithmetic(const Bench& bench, const char* name, std::optional<do
     return figure;
 }
 
-Figure measure_launch(const Bench& bench) {
+Figure measure_launch(const TimedStream& bench) {
     constexpr int launches = 100;
     const BuiltinKernel kernel("probe", "nothing");
     std::vector<double> samples(10);
@@ -140,7 +141,7 @@ Figure measure_launch(const Bench& bench) {
 
 /// Before our own context exists. Adds a note if the GPU is in use.
 GpuStatus look_first(const std::string& uuid, Measurement& result) {
-    for (const Gpu& gpu : read_nvml_view().gpus) {
+    for (const Gpu& gpu : read_nvml_inventory().gpus) {
         if (gpu.uuid != uuid) continue;
         if (gpu.free_memory && !is_idle(gpu))
             result.notes.emplace_back(
@@ -162,7 +163,7 @@ void serve_measure(std::string_view argument, const Reply& reply) {
         .narrowed_to(cpus_near(device.pci_bus_id()).value_or(std::vector<int>{}))
         .apply_to_this_thread();
     const DeviceGuard guard(device);
-    const Bench bench(device);
+    const TimedStream bench(device);
 
     const std::uint64_t free = device.memory_info().free;
     const std::uint64_t bytes = std::min(free / 4 / mib, std::uint64_t{1024}) * mib;

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
-#include "machine/json_codec.hpp"
+#include "base/deadline.hpp"
+#include "driver/cuda_error.hpp"
 #include "machine/liveness.hpp"
 #include "mrcudapy/selection.hpp"
-#include "probe/jobs.hpp"
-#include "system/deadline.hpp"
-#include "system/failure.hpp"
+#include "os/helper_spawn.hpp"
+#include "probe/measure_job.hpp"
+#include "probe/verify_job.hpp"
+#include "snapshot/json_codec.hpp"
 
 namespace mrcudapy {
 

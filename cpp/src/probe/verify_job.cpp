@@ -1,10 +1,11 @@
+#include "probe/verify_job.hpp"
+
 #include <algorithm>
 #include <map>
 
-#include "machine/json_codec.hpp"
 #include "mrcudapy/device_array.hpp"
-#include "probe/bench.hpp"
-#include "probe/jobs.hpp"
+#include "probe/timed_stream.hpp"
+#include "snapshot/json_codec.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -12,9 +13,9 @@ namespace {
 using enum PeerVerdict;
 
 /// One GPU's bench and buffers.
-struct Side : Bench {
+struct Side : TimedStream {
     explicit Side(const Device& gpu)
-        : Bench(gpu),
+        : TimedStream(gpu),
           count(std::clamp<std::uint64_t>(gpu.memory_info().free / 32, 1024, 32U << 20U)),
           array(DeviceArray::empty({2, count}, DType::uint32, gpu)),
           source(static_cast<unsigned*>(array.ptr())),

@@ -1,0 +1,70 @@
+#include "driver/cuda_error.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "mrcudapy/errors.hpp"
+
+namespace mrcudapy {
+
+CudaError::CudaError(int code, const std::string& message)
+    : std::runtime_error(message), code_(code) {}
+
+std::string CudaError::name() const { return std::string(detail::error_name(code_)); }
+
+namespace detail {
+namespace {
+
+struct Advice {
+    int code;
+    std::string_view text;
+};
+
+constexpr std::string_view restart =
+    "A kernel failed, and this process cannot use CUDA again. Restart it, under compute-sanitizer "
+    "to find the kernel";
+
+constexpr std::array advice_table = std::to_array<Advice>({
+    {cudaErrorMemoryAllocation, "Free some memory, or choose another device"},
+    {cudaErrorInitializationError,
+     "CUDA cannot be used after a fork from a process that had started it. Use the 'spawn' start "
+     "method, or look at the GPUs with mrcudapy.scan() before forking"},
+    {cudaErrorDevicesUnavailable,
+     "The device is in prohibited mode, or in exclusive mode and held by another process"},
+    {cudaErrorPeerAccessUnsupported, "Ask can_access_peer() first; copies work without it"},
+    {cudaErrorTooManyPeers,
+     "Without NVSwitch a device can have 8 peers. Those already enabled still work; disable one "
+     "to make room"},
+    {cudaErrorECCUncorrectable, "The GPU's memory is faulty. Run `mrcudapy doctor`"},
+    {cudaErrorIllegalAddress, restart},
+    {cudaErrorLaunchTimeout, restart},
+    {cudaErrorAssert, restart},
+    {cudaErrorMisalignedAddress, restart},
+    {cudaErrorLaunchFailure, restart},
+    {cudaErrorUnknown, "Run `mrcudapy doctor`"},
+});
+
+}  // namespace
+
+std::string_view error_name(int code) {
+    const bool in_range = code >= 0 && code <= cudaErrorUnknown;
+    return cudaGetErrorName(in_range ? static_cast<cudaError_t>(code) : cudaErrorUnknown);
+}
+
+std::string_view advice_for(int code) {
+    const auto* found = std::ranges::find(advice_table, code, &Advice::code);
+    return found == advice_table.end() ? "" : found->text;
+}
+
+void fail(int code, std::string_view action, std::string_view advice) {
+    const auto status = static_cast<cudaError_t>(code);
+    if (advice.empty()) advice = advice_for(code);
+    std::string message = cat("could not ", action, ": ", cudaGetErrorString(status), " (",
+                              cudaGetErrorName(status), ", ", code, ")");
+    if (!advice.empty()) message += cat(". ", advice, ".");
+    if (code == cudaErrorMemoryAllocation) throw OutOfMemoryError(code, message);
+    throw CudaError(code, message);
+}
+
+}  // namespace detail
+}  // namespace mrcudapy

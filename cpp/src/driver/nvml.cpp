@@ -1,0 +1,50 @@
+#include "driver/nvml.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/identifiers.hpp"
+#include "base/text.hpp"
+
+namespace mrcudapy::detail {
+
+const Library& nvml_library() {
+    static const Library library = Library::open("libnvidia-ml.so.1");
+    return library;
+}
+
+nvmlReturn_t start_nvml() {
+    if (!nvml_library()) return NVML_ERROR_LIBRARY_NOT_FOUND;
+    if (NVML(nvmlDeviceGetCount_v2).read<unsigned>()) return NVML_SUCCESS;
+    // Never shut down: starting is most of the cost of a scan.
+    return NVML(nvmlInit_v2)();
+}
+
+nvmlDevice_t nvml_handle(const std::string& uuid) {
+    return NVML(nvmlDeviceGetHandleByUUID).read<nvmlDevice_t>(uuid.c_str()).value_or(nullptr);
+}
+
+std::optional<std::string> pci_address(const std::optional<nvmlPciInfo_t>& info) {
+    if (!info) return std::nullopt;
+    return normal_pci_address({info->busId, strnlen(info->busId, sizeof info->busId)});
+}
+
+std::string nvml_error_text(int code) {
+    using Meaning = std::pair<int, std::string_view>;
+    constexpr auto meanings = std::to_array<Meaning>({
+        {NVML_ERROR_NOT_SUPPORTED, "not supported"},
+        {NVML_ERROR_NO_PERMISSION, "permission denied"},
+        {NVML_ERROR_INSUFFICIENT_POWER, "a power cable is not attached"},
+        {NVML_ERROR_DRIVER_NOT_LOADED, "the driver is not loaded"},
+        {NVML_ERROR_LIBRARY_NOT_FOUND, "libnvidia-ml.so.1 was not found"},
+        {NVML_ERROR_GPU_IS_LOST, "the GPU has fallen off the bus"},
+        {NVML_ERROR_RESET_REQUIRED, "the GPU needs a reset"},
+        {NVML_ERROR_OPERATING_SYSTEM, "the operating system blocked it"},
+        {NVML_ERROR_LIB_RM_VERSION_MISMATCH, "the library and the kernel module differ in version"},
+    });
+    const auto* found = std::ranges::find(meanings, code, &Meaning::first);
+    return cat(found == meanings.end() ? "it failed" : found->second, " (NVML error ", code, ")");
+}
+
+}  // namespace mrcudapy::detail

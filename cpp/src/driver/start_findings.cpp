@@ -1,0 +1,204 @@
+#include "driver/start_findings.hpp"
+
+#include "driver/cuda_error.hpp"
+#include "driver/nvml.hpp"
+
+namespace mrcudapy::detail {
+namespace {
+
+Finding error(std::string id, std::string cause, std::string evidence, std::string remedy) {
+    return {std::move(id), Severity::error, std::move(cause), std::move(evidence),
+            std::move(remedy)};
+}
+
+std::string or_unknown(const std::optional<std::string>& text) {
+    return printable(text.value_or("unknown"));
+}
+
+std::string code_text(const Evidence& seen) {
+    const int code = seen.cuda_error.value_or(0);
+    return cat("starting CUDA gave error ", code, " (", error_name(code), ")");
+}
+
+std::string libcuda_text(const Evidence& seen) {
+    std::string path = or_unknown(seen.libcuda_path);
+    const std::size_t suffix = path.rfind(".so.");
+    if (suffix == std::string::npos || path.ends_with(".so.1")) return path;
+    return cat(path, " (version ", path.substr(suffix + 4), ")");
+}
+
+std::string versions_text(const Evidence& seen) {
+    return cat(code_text(seen), "; libcuda is ", libcuda_text(seen), "; the kernel module is ",
+               or_unknown(seen.kernel_module_version));
+}
+
+Finding no_driver(const Evidence& seen) {
+    const bool container = seen.in_container.value_or(false);
+    const bool hardware = seen.nvidia_pci_devices > 0 || seen.kernel_module_version;
+    std::string evidence = "libcuda.so.1 could not be loaded";
+    if (seen.nvidia_pci_devices)
+        evidence += cat("; the PCI bus has ", counted(*seen.nvidia_pci_devices, "NVIDIA device"));
+    if (seen.in_container)
+        evidence += container ? "; this is a container" : "; this is not a container";
+    std::string remedy = "Install the NVIDIA driver, with its libcuda, then reboot.";
+    if (!hardware && seen.nvidia_pci_devices) remedy = "Use a machine with an NVIDIA GPU.";
+    if (container) {
+        remedy = cat(
+            "Start the container with GPUs (`docker run --gpus all`, or a GPU resource request)",
+            hardware ? "." : ", on a host that has one.");
+    }
+    return error("no_driver", "no CUDA driver found", evidence, remedy);
+}
+
+Finding old_driver(const Evidence& seen, Version supported) {
+    const int needed = seen.runtime_version.value_or(runtime_version).major;
+    const auto oldest = oldest_driver_for(needed);
+    return error("driver_too_old",
+                 cat("the driver is too old: it supports CUDA ", to_string(supported),
+                     ", and CUDA ", needed, ".0 is needed"),
+                 versions_text(seen),
+                 cat("Upgrade the driver", oldest ? cat(" to ", *oldest, " or later.") : "."));
+}
+
+Finding denied(const Evidence& seen) {
+    return error("access_denied", "this user may not open the GPU's device nodes",
+                 cat("access is denied to ", printable(join(seen.denied_nodes))),
+                 seen.in_container.value_or(false)
+                     ? "Restart the container: it has lost its devices, as can happen when systemd "
+                       "reloads on the host."
+                     : "Add the user to the group that owns them (see `ls -l /dev/nvidia*`), then "
+                       "log in again.");
+}
+
+Finding missing_uvm(const Evidence& seen) {
+    const bool loaded = seen.uvm_module_loaded != false;
+    return error("uvm_missing",
+                 loaded ? "/dev/nvidia-uvm is missing" : "the nvidia_uvm module is not loaded",
+                 code_text(seen),
+                 loaded && seen.in_container.value_or(false)
+                     ? "Pass /dev/nvidia-uvm to the container."
+                     : "On the host, run `sudo nvidia-modprobe -u -c 0` to load nvidia_uvm and "
+                       "make its node.");
+}
+
+Finding invalid_device(const Evidence& seen) {
+    if (!valid_device_order(seen)) {
+        return error(
+            "bad_device_order",
+            cat("CUDA_DEVICE_ORDER=", in_quotes(seen.device_order.value_or("")), " is not valid"),
+            code_text(seen), "Unset it, or set it to PCI_BUS_ID or FASTEST_FIRST, in capitals.");
+    }
+    return error("mask_repeats", cat(quoted_mask(seen), " names a GPU twice, which hides them all"),
+                 code_text(seen), "Name each GPU once.");
+}
+
+Finding no_device(const Evidence& seen) {
+    if (seen.nvidia_pci_devices > 0 && !seen.kernel_module_version) {
+        return error("module_not_loaded", "the nvidia kernel module is not loaded",
+                     versions_text(seen),
+                     "Run `sudo modprobe nvidia`. If that fails, check Secure Boot, and that the "
+                     "module is built for this kernel.");
+    }
+    if (seen.visible_devices) {
+        return error("all_hidden", cat("no CUDA device found under ", quoted_mask(seen)),
+                     code_text(seen),
+                     "Unset CUDA_VISIBLE_DEVICES, or list GPUs in it by number or UUID, with "
+                     "commas between.");
+    }
+    return error("no_device", "no CUDA device found",
+                 cat("a driver is installed, but ", code_text(seen)),
+                 seen.in_container.value_or(false)
+                     ? "Start the container with GPUs (`docker run --gpus all`)."
+                     : "Check `lspci -d 10de:` and `dmesg` for the card.");
+}
+
+/// Codes that have one meaning.
+std::optional<Finding> plain_cause(const Evidence& seen, int code) {
+    switch (code) {
+        case cudaErrorInsufficientDriver:
+            return seen.libcuda_supports ? old_driver(seen, *seen.libcuda_supports)
+                                         : no_driver(seen);
+        case cudaErrorStubLibrary:
+            return error("stub_library",
+                         cat("a stub libcuda is on the library path: ", libcuda_text(seen)),
+                         code_text(seen),
+                         "Take the stubs folder out of LD_LIBRARY_PATH and ld.so.conf; it is for "
+                         "linking only.");
+        case cudaErrorSystemNotReady:
+            return error(
+                "fabric_manager", "Fabric Manager is not running, or does not match the driver",
+                versions_text(seen),
+                "Install the driver's own version of nvidia-fabricmanager, and start its service.");
+        case cudaErrorSystemDriverMismatch:
+            return error(
+                "libcuda_mismatch",
+                cat("libcuda ", libcuda_text(seen), " does not match the kernel module (version ",
+                    or_unknown(seen.kernel_module_version), ")"),
+                code_text(seen),
+                "Reboot if the driver was just upgraded. Otherwise take that libcuda off the "
+                "library path.");
+        case cudaErrorCompatNotSupportedOnDevice:
+            return error(
+                "compat_unsupported",
+                "forward-compatibility libraries are loaded, and do not serve this GPU",
+                versions_text(seen),
+                "Remove the cuda-compat package, or take its folder off the library path.");
+        default:
+            return std::nullopt;
+    }
+}
+
+}  // namespace
+
+std::optional<Finding> start_failure(const Evidence& seen) {
+    const int code = seen.cuda_error.value_or(0);
+    if (code == 0) return std::nullopt;
+    if (auto finding = plain_cause(seen, code)) return finding;
+    if (code == cudaErrorInvalidDevice && (seen.visible_devices || !valid_device_order(seen)))
+        return invalid_device(seen);
+    // Schedulers deny other jobs' /dev/nvidiaN on purpose, so under a mask only shared nodes count.
+    for (const std::string& node : seen.denied_nodes) {
+        if (!seen.visible_devices || node.ends_with("ctl") || node.ends_with("uvm"))
+            return denied(seen);
+    }
+    if (code == cudaErrorNoDevice) return no_device(seen);
+    if (seen.uvm_module_loaded == false || seen.uvm_node_present == false) return missing_uvm(seen);
+    return error("cuda_failed", "the driver could not start", versions_text(seen),
+                 "Look for NVRM or Xid lines in `dmesg`. After a suspend, reload nvidia_uvm; "
+                 "otherwise reboot.");
+}
+
+std::optional<Finding> nvml_failure(const Evidence& seen) {
+    const int code = seen.nvml_error.value_or(0);
+    if (code == 0) return std::nullopt;
+    const std::string evidence = cat("NVML said: ", nvml_error_text(code));
+    if (code == NVML_ERROR_LIB_RM_VERSION_MISMATCH) {
+        return error(
+            "reboot_needed", "the driver was upgraded without a reboot",
+            cat(evidence, "; the kernel module is ", or_unknown(seen.kernel_module_version)),
+            "Reboot.");
+    }
+    if (code == NVML_ERROR_NO_PERMISSION && !seen.denied_nodes.empty()) return denied(seen);
+    return Finding{
+        "no_nvml", Severity::info,
+        "NVML is not available, so load, free memory and links may be unknown", evidence,
+        "None is needed on a Jetson. In a container, add `utility` to NVIDIA_DRIVER_CAPABILITIES."};
+}
+
+bool valid_device_order(const Evidence& evidence) {
+    const auto& order = evidence.device_order;
+    return !order || order == "PCI_BUS_ID" || order == "FASTEST_FIRST";
+}
+
+std::string quoted_mask(const Evidence& evidence) {
+    return cat("CUDA_VISIBLE_DEVICES=", in_quotes(evidence.visible_devices.value_or("")));
+}
+
+std::optional<std::string> oldest_driver_for(int cuda_major) {
+    if (cuda_major == 11) return "450";
+    if (cuda_major == 12) return "525";
+    if (cuda_major == 13) return "580";
+    return std::nullopt;
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernel/signature.hpp"
+#include "mrcudapy/kernel.hpp"
+
+namespace mrcudapy::detail {
+
+/// A launch's arguments, checked and converted to the parameters' types. It points into `args`.
+class PackedArguments {
+public:
+    PackedArguments(const std::string& kernel, std::span<const Parameter> parameters,
+                    std::span<const KernelArg> args);
+    PackedArguments(const PackedArguments&) = delete;
+    PackedArguments& operator=(const PackedArguments&) = delete;
+
+    /// As cudaLaunchKernel takes them.
+    void** addresses() { return addresses_.data(); }
+
+private:
+    std::vector<std::uint64_t> values_;
+    std::vector<void*> addresses_;
+};
+
+}  // namespace mrcudapy::detail

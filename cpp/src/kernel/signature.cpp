@@ -1,0 +1,97 @@
+#include "kernel/signature.hpp"
+
+#include "base/text.hpp"
+
+namespace mrcudapy::detail {
+
+// A code is: size << 16 | const << 13 | pointer << 12 | size of one number << 8 | kind.
+// The kind is NumPy's letter, 'c' for plain char, or 0. Every name is prefixed, against macros.
+std::string_view signature_source() {
+    return R"(
+#line 1 "mrcudapy-signature"
+struct __half;
+struct __half2;
+namespace mrcudapy_signature {
+typedef unsigned long long mr_code;
+template <class mr_T, bool = __is_enum(mr_T)> struct mr_kind { static const mr_code mr_v = 0; };
+template <class mr_T> struct mr_kind<mr_T, true> : mr_kind<__underlying_type(mr_T)> {};
+#define MR_KIND(T, k, n) template <> struct mr_kind<T> { static const mr_code mr_v = n << 8 | k; };
+#define MR_VECTORS(T, k, n) MR_KIND(T##2, k, n) MR_KIND(T##3, k, n) MR_KIND(T##4, k, n)
+MR_KIND(bool, 'b', 1) MR_KIND(char, 'c', 1) MR_KIND(signed char, 'i', 1) MR_KIND(short, 'i', 2)
+MR_KIND(int, 'i', 4) MR_KIND(long, 'i', 8) MR_KIND(long long, 'i', 8)
+MR_KIND(unsigned char, 'u', 1) MR_KIND(unsigned short, 'u', 2) MR_KIND(unsigned, 'u', 4)
+MR_KIND(unsigned long, 'u', 8) MR_KIND(unsigned long long, 'u', 8)
+MR_KIND(__half, 'f', 2) MR_KIND(__half2, 'f', 2) MR_KIND(float, 'f', 4) MR_KIND(double, 'f', 8)
+MR_VECTORS(char, 'i', 1) MR_VECTORS(short, 'i', 2) MR_VECTORS(int, 'i', 4)
+MR_VECTORS(uchar, 'u', 1) MR_VECTORS(ushort, 'u', 2) MR_VECTORS(uint, 'u', 4)
+MR_VECTORS(float, 'f', 4) MR_KIND(double2, 'f', 8) MR_KIND(double3, 'f', 8)
+MR_KIND(struct double4, 'f', 8) MR_KIND(longlong2, 'i', 8) MR_KIND(ulonglong2, 'u', 8)
+template <class mr_T, mr_code mr_n> struct mr_kind<mr_T[mr_n], false> : mr_kind<mr_T> {};
+template <class mr_T, class = void> struct mr_size { static const mr_code mr_v = 0; };
+template <class mr_T> struct mr_size<mr_T, decltype(void(sizeof(mr_T)))> {
+    static const mr_code mr_v = sizeof(mr_T);
+};
+template <class mr_T> struct mr_value {
+    static const mr_code mr_v = mr_size<mr_T>::mr_v << 16 | mr_kind<mr_T>::mr_v;
+};
+template <class mr_T> struct mr_target : mr_value<mr_T> {};
+template <class mr_T> struct mr_target<volatile mr_T> : mr_value<mr_T> {};
+template <class mr_T> struct mr_target<const mr_T> {
+    static const mr_code mr_v = 1 << 13 | mr_value<mr_T>::mr_v;
+};
+template <class mr_T> struct mr_target<const volatile mr_T> : mr_target<const mr_T> {};
+template <class mr_T> struct mr_param : mr_value<mr_T> {};
+template <class mr_T> struct mr_param<mr_T*> {
+    static const mr_code mr_v = 1 << 12 | mr_target<mr_T>::mr_v;
+};
+template <class mr_T> struct mr_param<mr_T* __restrict__> : mr_param<mr_T*> {};
+template <mr_code...> struct mr_codes {};
+template <class mr_F> struct mr_of;
+template <class... mr_A> struct mr_of<void (*)(mr_A...)> {
+    typedef mr_codes<mr_param<mr_A>::mr_v...> mr_type;
+};
+template <class mr_T> __global__ void mr_reveal() {}
+}
+)";
+}
+
+std::string signature_expression(const std::string& kernel_name) {
+    return cat("mrcudapy_signature::mr_reveal<mrcudapy_signature::mr_of<decltype(&", kernel_name,
+               ")>::mr_type>");
+}
+
+std::vector<Parameter> read_signature(std::string_view symbol) {
+    std::vector<Parameter> parameters;
+    // The Itanium ABI spells each code "Ly<digits>E".
+    for (std::size_t at = symbol.find("Ly"); at != std::string_view::npos;
+         at = symbol.find("Ly", at)) {
+        at += 2;
+        const std::uint64_t code =
+            parse_unsigned(symbol.substr(at, symbol.find('E', at) - at)).value();
+        const auto kind = static_cast<char>(code & 0xFFU);
+        parameters.push_back({.pointer = (code >> 12U & 1U) != 0,
+                              .to_const = (code >> 13U & 1U) != 0,
+                              .dtype = find_dtype(kind == 'c' ? 'i' : kind, code >> 8U & 0xFU),
+                              .size = code >> 16U,
+                              .plain_char = kind == 'c'});
+    }
+    return parameters;
+}
+
+std::string Parameter::text() const {
+    std::string base = size == 0 ? "void" : cat("struct of ", counted(size, "byte"));
+    if (dtype) {
+        const DTypeInfo& info = dtype_info(*dtype);
+        base = plain_char ? "char" : info.cuda_name;
+        if (size > info.size) base += cat("[", size / info.size, "]");
+    }
+    return cat(to_const ? "const " : "", base, pointer ? "*" : "");
+}
+
+std::vector<std::string> type_names(std::span<const Parameter> parameters) {
+    std::vector<std::string> names;
+    for (const Parameter& parameter : parameters) names.push_back(parameter.text());
+    return names;
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,107 @@
+#include "os/files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <random>
+
+#include "base/deadline.hpp"
+#include "base/text.hpp"
+#include "os/descriptor.hpp"
+
+namespace mrcudapy::detail {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Opening a pipe blocks until its other end opens, so this answers interrupts.
+Descriptor open_or_fail(const fs::path& path, int flags, const std::string& action) {
+    for (;;) {
+        Descriptor file(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY));
+        if (file) return file;
+        if (errno != EINTR) fail_on_file(action, path);
+        check_interrupt();
+    }
+}
+
+}  // namespace
+
+std::optional<std::string> read_system_file(const std::string& path) {
+    FILE* file = std::fopen(path.c_str(), "re");
+    if (file == nullptr) return std::nullopt;
+    std::string text;
+    std::array<char, 4096> block{};
+    while (const std::size_t size = std::fread(block.data(), 1, block.size(), file)) {
+        text.append(block.data(), size);
+    }
+    std::fclose(file);
+    return valid_utf8(trim(text));
+}
+
+bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool access_denied(const std::string& path) {
+    return access(path.c_str(), R_OK | W_OK) != 0 && (errno == EACCES || errno == EPERM);
+}
+
+void fail_on_file(const std::string& action, const fs::path& path) {
+    const std::error_code code(errno, std::generic_category());
+    throw fs::filesystem_error("could not " + action, path, code);
+}
+
+std::string read_file(const fs::path& path, std::size_t limit) {
+    const Descriptor file = open_or_fail(path, O_RDONLY, "read");
+    std::string bytes;
+    std::array<char, 16384> block{};
+    while (bytes.size() < limit) {
+        const auto size =
+            read(file.get(), block.data(), std::min(block.size(), limit - bytes.size()));
+        if (size == 0) break;
+        if (size > 0) {
+            bytes.append(block.data(), size);
+        } else if (errno == EINTR) {
+            check_interrupt();
+        } else {
+            fail_on_file("read", path);
+        }
+    }
+    return bytes;
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const auto size = write(descriptor, bytes.data(), bytes.size());
+        if (size < 0 && errno != EINTR) return false;
+        if (size > 0) bytes.remove_prefix(size);
+    }
+    return true;
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+    struct stat old{};
+    const bool existed = stat(path.c_str(), &old) == 0;
+    if (existed && !S_ISREG(old.st_mode)) {
+        const Descriptor stream = open_or_fail(path, O_WRONLY, "write");
+        if (!write_all(stream.get(), bytes)) fail_on_file("write", path);
+        return;
+    }
+    const fs::path target = existed ? fs::canonical(path) : path;
+    std::random_device random;
+    const fs::path draft = target.parent_path() / cat(".mrcudapy-", random(), random(), ".tmp");
+    const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file) fail_on_file("write", path);
+    if (existed) fchmod(file.get(), old.st_mode & 0777U);
+    if (!write_all(file.get(), bytes) || fsync(file.get()) != 0 ||
+        rename(draft.c_str(), target.c_str()) != 0) {
+        const int reason = errno;
+        unlink(draft.c_str());
+        errno = reason;
+        fail_on_file("write", path);
+    }
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,51 @@
+#include "os/libraries.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace mrcudapy::detail {
+namespace {
+
+std::optional<std::string> real_path(const char* path) {
+    const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path, nullptr), std::free);
+    if (!resolved) return std::nullopt;
+    return resolved.get();
+}
+
+// Found at load time, because the path may be relative to a working directory that changes.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+const std::filesystem::path* const folder = [] {
+    Dl_info info{};
+    dladdr(reinterpret_cast<void*>(&real_path), &info);
+    const std::string file =
+        info.dli_fname != nullptr ? real_path(info.dli_fname).value_or("") : "";
+    return new std::filesystem::path(std::filesystem::path(file).parent_path());
+}();
+
+}  // namespace
+
+Library Library::open(const std::string& name) {
+    return Library(dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL));
+}
+
+Library Library::if_loaded(const std::string& name) {
+    return Library(dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD));
+}
+
+void* Library::address_of(const char* name) const {
+    return handle_ != nullptr ? dlsym(handle_, name) : nullptr;
+}
+
+std::optional<std::string> Library::path() const {
+    link_map* entry = nullptr;
+    if (handle_ == nullptr || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&entry)) != 0)
+        return std::nullopt;
+    return real_path(entry->l_name);
+}
+
+const std::filesystem::path& own_folder() { return *folder; }
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,50 @@
+#include "os/process.hpp"
+
+#include <pthread.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "os/files.hpp"
+
+namespace mrcudapy::detail {
+
+std::optional<std::string> environment_variable(const char* name) {
+    const char* value = std::getenv(name);
+    if (value == nullptr) return std::nullopt;
+    return value;
+}
+
+unsigned fork_generation() noexcept {
+    static std::atomic<unsigned> generation{1};
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { ++generation; });
+    return generation.load(std::memory_order_relaxed);
+}
+
+std::optional<ProcessFacts> process_facts(const std::string& pid) {
+    // "pid (command) state ...", where the command may hold anything.
+    const std::string line = read_system_file(cat("/proc/", pid, "/stat")).value_or("");
+    const std::size_t open = line.find('(');
+    const std::size_t close = line.rfind(')');
+    if (close == std::string::npos || open > close) return std::nullopt;
+    const auto fields = split(std::string_view(line).substr(close), ' ');
+    if (fields.size() <= 20) return std::nullopt;
+    return ProcessFacts{std::string(fields[20]), line.substr(open + 1, close - open - 1)};
+}
+
+std::optional<std::string> process_owner(int pid) {
+    struct stat folder{};
+    if (stat(cat("/proc/", pid).c_str(), &folder) != 0) return std::nullopt;
+    passwd entry{};
+    passwd* found = nullptr;
+    std::array<char, 4096> space{};
+    getpwuid_r(folder.st_uid, &entry, space.data(), space.size(), &found);
+    return found != nullptr ? valid_utf8(found->pw_name) : cat(folder.st_uid);
+}
+
+}  // namespace mrcudapy::detail

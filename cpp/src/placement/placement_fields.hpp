@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/fields.hpp"
+#include "mrcudapy/lease.hpp"
+#include "mrcudapy/requirements.hpp"
+
+namespace mrcudapy::detail {
+
+template <>
+struct Fields<Requirements> {
+    using T = Requirements;
+    static constexpr std::tuple list{
+        field("count", &T::count, "How many GPUs."),
+        field("min_free_memory", &T::min_free_memory, "Free bytes on each."),
+        field("min_compute_capability", &T::min_compute_capability, "(major, minor)."),
+        field("idle", &T::idle, "Under 512 MiB in use, and no compute process listed."),
+        field("architectures", &T::architectures,
+              "The build's images, as `torch.cuda.get_arch_list()` gives them."),
+        field("cuda_version", &T::cuda_version, "The toolkit that it was built with."),
+        field("peer_access", &T::peer_access, "Both ways, between every two of the GPUs."),
+    };
+};
+
+template <>
+struct Fields<Verdict> {
+    static constexpr std::tuple list{field("reasons", &Verdict::reasons, "Empty if it is fit.")};
+};
+
+template <>
+struct Fields<LeaseHolder> {
+    using T = LeaseHolder;
+    static constexpr std::tuple list{
+        field("pid", &T::pid, "As its own container numbers it. None for another program's lock."),
+        field("share", &T::share, "The most holders that it allows."),
+        field("user", &T::user, "Known if that process can be seen from here."),
+        field("command", &T::command, "Its program's name, likewise."),
+    };
+};
+
+}  // namespace mrcudapy::detail

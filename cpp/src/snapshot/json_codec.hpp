@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cmath>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/text.hpp"
+#include "machine/machine_fields.hpp"
+#include "mrcudapy/errors.hpp"
+#include "snapshot/json_text.hpp"
+
+// Records to and from JSON, driven by their field tables.
+
+namespace mrcudapy::detail {
+
+/// A place in a document. It becomes text only in an error.
+struct Place {
+    const Place* parent = nullptr;
+    std::string_view key;
+    std::size_t index = 0;
+
+    Place operator/(std::string_view name) const { return {this, name}; }
+    Place operator[](std::size_t position) const { return {this, {}, position}; }
+    std::string text() const;
+    /// Both throw SnapshotError.
+    [[noreturn]] void fail(std::string_view problem) const;
+    [[noreturn]] void expected(std::string_view what, const JsonIn& found) const;
+};
+
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+template <class T>
+concept Vector = std::same_as<T, std::vector<typename T::value_type>>;
+
+JsonOut encode(const Version& version);
+JsonOut encode(const std::map<Attribute, int>& attributes);
+JsonOut encode(const PeerMatrix& matrix);
+void decode(const JsonIn& json, bool& value, const Place& place);
+void decode(const JsonIn& json, double& value, const Place& place);
+void decode(const JsonIn& json, std::string& value, const Place& place);
+void decode(const JsonIn& json, Version& version, const Place& place);
+void decode(const JsonIn& json, std::map<Attribute, int>& attributes, const Place& place);
+void decode(const JsonIn& json, PeerMatrix& matrix, const Place& place);
+
+template <class T>
+JsonOut encode(const T& value) {
+    if constexpr (Optional<T>) {
+        return value ? encode(*value) : JsonOut();
+    } else if constexpr (Vector<T>) {
+        JsonOut list = JsonOut::array();
+        for (const auto& item : value) list.push_back(encode(item));
+        return list;
+    } else if constexpr (std::is_enum_v<T>) {
+        for (const auto& each : EnumNames<T>::list) {
+            if (each.value == value) return each.name;
+        }
+        return {};
+    } else if constexpr (Record<T>) {
+        JsonOut object = JsonOut::object();
+        for_each_field<T>([&](const auto& each) {
+            if (each.saved) object[each.name] = encode(value.*each.member);
+        });
+        return object;
+    } else {
+        return value;
+    }
+}
+
+template <std::integral T>
+T decode_integer(const JsonIn& json, const Place& place) {
+    if (json.is_number_unsigned()) {
+        if (std::in_range<T>(json.get<std::uint64_t>())) return json.get<T>();
+    } else if (json.is_number()) {
+        // Some tools rewrite 8 as 8.0.
+        const auto real = json.get<double>();
+        if (std::abs(real) <= 0x1p53 && real == std::floor(real) &&
+            std::in_range<T>(static_cast<std::int64_t>(real)))
+            return static_cast<T>(real);
+    }
+    place.expected(cat("a whole number from ", std::numeric_limits<T>::min(), " to ",
+                       std::numeric_limits<T>::max()),
+                   json);
+}
+
+template <class Enum>
+Enum decode_enum(const JsonIn& json, const Place& place) {
+    std::vector<std::string_view> names;
+    for (const auto& each : EnumNames<Enum>::list) {
+        if (json.is_string() && json.get_ref<const std::string&>() == each.name) return each.value;
+        names.push_back(each.name);
+    }
+    place.expected(cat("one of ", join(names)), json);
+}
+
+template <class T>
+void decode(const JsonIn& json, T& value, const Place& place);
+
+/// An optional field may be absent.
+template <class T>
+void decode_field(const JsonIn& object, const char* name, T& value, const Place& place) {
+    if (!object.is_object()) place.expected("an object", object);
+    if (const auto found = object.find(name); found != object.end()) {
+        decode(*found, value, place / name);
+    } else if (!Optional<T>) {
+        (place / name).fail("is missing");
+    }
+}
+
+template <class T>
+void decode(const JsonIn& json, T& value, const Place& place) {
+    if constexpr (Optional<T>) {
+        if (!json.is_null()) decode(json, value.emplace(), place);
+    } else if constexpr (Vector<T>) {
+        if (!json.is_array()) place.expected("a list", json);
+        for (std::size_t i = 0; i < json.size(); ++i)
+            decode(json[i], value.emplace_back(), place[i]);
+    } else if constexpr (std::is_enum_v<T>) {
+        value = decode_enum<T>(json, place);
+    } else if constexpr (Record<T>) {
+        for_each_field<T>([&](const auto& each) {
+            if (each.saved) decode_field(json, each.name, value.*each.member, place);
+        });
+    } else {
+        value = decode_integer<T>(json, place);
+    }
+}
+
+/// For the helper's pipe.
+template <class T>
+std::string to_line(const T& value) {
+    return one_line(encode(value));
+}
+
+template <class T>
+T from_line(std::string_view line) {
+    T value{};
+    decode(parse_json(line), value, Place{});
+    return value;
+}
+
+}  // namespace mrcudapy::detail

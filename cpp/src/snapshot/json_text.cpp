@@ -1,0 +1,149 @@
+#include "snapshot/json_text.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "mrcudapy/errors.hpp"
+
+namespace mrcudapy::detail {
+namespace {
+
+constexpr std::size_t max_depth = 32;
+
+/// Builds the document, and knows where it is, which nlohmann's own builder does not.
+class Builder final : public nlohmann::json_sax<JsonIn> {
+public:
+    explicit Builder(JsonIn& root) : root_(root) {}
+
+    bool null() override { return add(nullptr); }
+    bool boolean(bool value) override { return add(value); }
+    bool number_integer(number_integer_t value) override { return add(value); }
+    bool number_unsigned(number_unsigned_t value) override { return add(value); }
+    bool number_float(number_float_t value, const string_t& /*text*/) override {
+        return add(value);
+    }
+    bool string(string_t& value) override { return add(std::move(value)); }
+    bool binary(binary_t& /*value*/) override { return false; }
+    bool start_object(std::size_t /*size*/) override { return add(JsonIn::object()); }
+    bool start_array(std::size_t /*size*/) override { return add(JsonIn::array()); }
+    bool end_object() override { return end_array(); }
+
+    bool end_array() override {
+        open_.pop_back();
+        return true;
+    }
+
+    bool key(string_t& name) override {
+        open_.back().key = name;
+        if (open_.back().value->contains(name)) stop("this key appears twice");
+        return true;
+    }
+
+    bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                     const JsonIn::exception& error) override {
+        std::string_view message = error.what();
+        message.remove_prefix(message.find(']') + 2);
+        const bool cut = message.find("unexpected end of input") != std::string_view::npos ||
+                         message.find("missing closing quote") != std::string_view::npos;
+        stop(cat(cut ? "the text is cut short: " : "not valid JSON: ",
+                 printable(message.substr(0, 200))));
+    }
+
+private:
+    struct Level {
+        JsonIn* value;
+        std::string key;
+    };
+
+    bool add(JsonIn value) {
+        JsonIn* slot = &root_;
+        if (!open_.empty()) {
+            JsonIn& parent = *open_.back().value;
+            slot = parent.is_array() ? &parent.emplace_back() : &parent[open_.back().key];
+        }
+        *slot = std::move(value);
+        if (slot->is_structured()) open_.push_back({slot});
+        if (open_.size() > max_depth) stop(cat("nested more than ", max_depth, " levels deep"));
+        return true;
+    }
+
+    [[noreturn]] void stop(std::string_view problem) const {
+        std::string place;
+        for (const Level& level : open_) {
+            if (level.value->is_array() && !level.value->empty())
+                place += cat("[", level.value->size() - 1, "]");
+            if (!level.key.empty())
+                place += cat(place.empty() ? "" : ".", printable(level.key.substr(0, 60)));
+        }
+        throw SnapshotError(cat(place, place.empty() ? "" : ": ", problem));
+    }
+
+    JsonIn& root_;
+    std::vector<Level> open_;
+};
+
+std::string from_utf16(std::string bytes) {
+    std::string text(bytes.size() * 2, '\0');
+    char* in = bytes.data();
+    char* out = text.data();
+    std::size_t in_left = bytes.size();
+    std::size_t out_left = text.size();
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(converter) == -1)
+        throw SnapshotError("this system cannot read UTF-16; save it as UTF-8");
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
+    if (in_left != 0) throw SnapshotError(cat("not valid UTF-16 at byte ", bytes.size() - in_left));
+    text.resize(text.size() - out_left);
+    return text;
+}
+
+void print(const JsonOut& value, const std::string& indent, std::string& out) {
+    if (!value.is_structured() || value.empty()) {
+        out += one_line(value);
+        return;
+    }
+    const bool flat = value.is_array() && std::ranges::none_of(value, &JsonOut::is_structured);
+    const std::string inner = indent + "  ";
+    out += value.is_array() ? '[' : '{';
+    for (auto item = value.begin(); item != value.end(); ++item) {
+        if (item != value.begin()) out += flat ? ", " : ",";
+        if (!flat) out += "\n" + inner;
+        if (value.is_object()) out += one_line(item.key()) + ": ";
+        print(*item, inner, out);
+    }
+    if (!flat) out += "\n" + indent;
+    out += value.is_array() ? ']' : '}';
+}
+
+}  // namespace
+
+JsonIn parse_json(std::string_view bytes) {
+    std::string converted;
+    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
+        bytes = converted = from_utf16(std::string(bytes));
+    if (trim(bytes).empty()) throw SnapshotError("it is empty");
+    // The parser would take a zero byte for the end of the text.
+    if (bytes.find('\0') != std::string_view::npos)
+        throw SnapshotError(
+            "it holds zero bytes, so it is binary, or UTF-16 with no byte-order mark");
+    JsonIn root;
+    Builder builder(root);
+    JsonIn::sax_parse(bytes, &builder);
+    return root;
+}
+
+std::string one_line(const JsonOut& value) {
+    // ASCII only, so that no shell or code page can damage it, and no terminal obeys it.
+    return value.dump(-1, ' ', true, JsonOut::error_handler_t::replace);
+}
+
+std::string pretty(const JsonOut& value) {
+    std::string out;
+    print(value, "", out);
+    return out + "\n";
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "survey/inventory.hpp"
+
+namespace mrcudapy::detail {
+
+/// Starts CUDA in this process.
+Inventory read_cuda_inventory();
+
+/// The UUID digits of CUDA's devices, in order, if any library has started it in this process.
+std::optional<std::vector<std::string>> running_cuda_devices();
+
+}  // namespace mrcudapy::detail

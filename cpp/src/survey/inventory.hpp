@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "machine/machine_fields.hpp"
+#include "os/helper_spawn.hpp"
+
+// A Machine is assembled from what two libraries see.
+
+namespace mrcudapy::detail {
+
+/// What NVML or CUDA says of the GPUs that it sees.
+struct Inventory {
+    std::optional<std::string> driver_version;
+    std::optional<Version> cuda_version;
+    /// In NVML's inventory, a name may be empty and a capability 0.0: unknown.
+    std::vector<Gpu> gpus;
+    std::vector<FailedGpu> failed;
+    /// Over `gpus`.
+    PeerMatrix peers{{}, {}};
+    bool access_known = true;
+    /// Only how that library started.
+    Evidence evidence;
+};
+
+template <>
+struct Fields<Inventory> {
+    static constexpr std::tuple list{
+        field("driver_version", &Inventory::driver_version, ""),
+        field("cuda_version", &Inventory::cuda_version, ""),
+        field("gpus", &Inventory::gpus, ""),
+        field("failed", &Inventory::failed, ""),
+        field("peers", &Inventory::peers, ""),
+        field("access_known", &Inventory::access_known, ""),
+        field("evidence", &Inventory::evidence, ""),
+    };
+};
+
+/// Each replies with an Inventory. NVML's comes twice: without each GPU's status, then with it.
+MRCUDAPY_API void serve_nvml_inventory(std::string_view argument, const Reply& reply);
+MRCUDAPY_API void serve_cuda_inventory(std::string_view argument, const Reply& reply);
+
+/// The job's last reply. A problem is added to `evidence`.
+std::optional<Inventory> ask_helper_for_inventory(const HelperRequest& request, Evidence& evidence);
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "survey/inventory.hpp"
+
+namespace mrcudapy::detail {
+
+constexpr const char* mig_mode_reason = "in MIG mode, so CUDA sees only its slices";
+
+inline bool split_by_mig(const Gpu& gpu) { return gpu.hidden_reason == mig_mode_reason; }
+
+/// The machine's mask, applied to NVML's order. The indices are right only if that is also CUDA's.
+Visibility read_mask(const Machine& machine);
+
+/// Builds a Machine from NVML's inventory, and from CUDA's where that is needed or wanted.
+class MachineBuilder {
+public:
+    /// `evidence` holds the environment, and whatever else has been gathered.
+    MachineBuilder(Inventory nvml, Evidence evidence);
+
+    /// Whether NVML lacks a fact that CUDA has, or cannot tell CUDA's order.
+    bool needs_cuda() const;
+    /// Asks the helper. A failure leaves NVML's facts as they are.
+    void ask_cuda(Seconds timeout);
+    Machine finish() &&;
+
+private:
+    /// The UUID digits of each ordinal.
+    using Order = std::vector<std::string>;
+
+    bool lacks_facts() const;
+    bool order_is_open() const;
+    std::optional<Order> expected_order() const;
+    std::string hidden_reason() const;
+    void merge_facts(const Inventory& cuda);
+    PeerMatrix peers_of(const std::vector<Gpu>& visible) const;
+
+    Inventory nvml_;
+    std::optional<Inventory> cuda_;
+    Machine machine_;
+};
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,49 @@
+#include "driver/cuda_error.hpp"
+#include "memory/buffer.hpp"
+#include "memory/host_layout.hpp"
+#include "mrcudapy/errors.hpp"
+#include "transfer/work_split.hpp"
+
+namespace mrcudapy {
+
+using namespace detail;
+
+void DeviceArray::download(const MutableHostView& out) const {
+    if (out.dtype != dtype())
+        throw TypeError(cat("out is ", dtype_info(out.dtype).name, ", but the array is ",
+                            dtype_info(dtype()).name));
+    if (out.shape != shape())
+        throw std::invalid_argument(cat("out has shape ", shape_text(out.shape),
+                                        ", but the array has ", shape_text(shape())));
+    const HostLayout layout(out);
+    const ActiveContext active(device());
+    buffer_->require_alive(active);
+    if (size() == 0) return;
+    buffer_->wait();
+
+    const std::size_t item_size = dtype_info(dtype()).size;
+    const auto action = [&] {
+        return cat("download ", format_bytes(nbytes()), " from ", to_string(device()));
+    };
+    WorkSplit(size(), item_size)
+        .stream(active, item_size, [&](const Channel& channel, WorkSplit::Share& share) {
+            const auto request = [&](unsigned slot) {
+                const Piece piece = share.next();
+                if (!piece) return piece;
+                check(cudaMemcpyAsync(
+                          channel.chunk(slot), buffer_->block.data + (piece.first * item_size),
+                          piece.count * item_size, cudaMemcpyDeviceToHost, channel.stream(slot)),
+                      action);
+                return piece;
+            };
+            unsigned slot = 0;
+            for (Piece piece = request(slot); piece; slot ^= 1U) {
+                const Piece following = request(slot ^ 1U);
+                check(cudaStreamSynchronize(channel.stream(slot)), action);
+                layout.scatter(out.data, piece.first, piece.count, channel.chunk(slot));
+                piece = following;
+            }
+        });
+}
+
+}  // namespace mrcudapy
