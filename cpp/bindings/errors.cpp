@@ -1,5 +1,7 @@
 #include "mrcudapy/interop/errors.hpp"
 
+#include <sys/syscall.h>
+
 #include <string>
 
 #include "mrcudapy/waiting.hpp"
@@ -31,7 +33,7 @@ void translate_worker_error(std::exception_ptr thrown) {
 
 void check_signals() {
     // Only the main thread handles signals, and any other might meet shutdown while it waits.
-    if (gettid() != getpid() || Py_IsInitialized() == 0) return;
+    if (syscall(SYS_gettid) != getpid() || Py_IsInitialized() == 0) return;
     const Gil held;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cstddef>
 
+// The stubs are generated from pybind11's signatures, which call any py::object "object". Annotated
+// lets a binding state the real type, so that no stub is written by hand.
+
 namespace mrcudapy::bindings {
 
 template <std::size_t size>

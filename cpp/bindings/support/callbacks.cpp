@@ -5,7 +5,7 @@
 namespace mrcudapy::bindings {
 namespace {
 
-constexpr int devices_unavailable = 46;
+constexpr int out_of_memory = 2;
 
 /// Gives a pool's thread one Python thread state for its whole life, so that threading.local and
 /// other libraries' current streams last from job to job.
@@ -29,17 +29,20 @@ private:
     PyThreadState* state_;
 };
 
-bool worth_another_device(const py::handle& exception) {
+/// Throws `exception` as the C++ error that it stands for, by which the pool judges a failed tile.
+[[noreturn]] void throw_as_cpp(const py::object& exception) {
     const py::module_ package = py::module_::import("mrcudapy");
-    if (py::isinstance(exception, package.attr("RetryTile"))) return true;
-    if (py::isinstance(exception, package.attr("CudaError")) &&
-        py::int_(devices_unavailable).equal(exception.attr("code")))
-        return true;
+    if (py::isinstance(exception, package.attr("RetryTile")))
+        throw Thrown<RetryTile>(share(exception));
     // By name, so that PyTorch's and CuPy's count without being imported.
     for (const py::handle base : py::type::handle_of(exception).attr("__mro__")) {
-        if (py::str("OutOfMemoryError").equal(base.attr("__name__"))) return true;
+        if (py::str("OutOfMemoryError").equal(base.attr("__name__")))
+            throw Thrown<OutOfMemoryError>(share(exception), out_of_memory);
     }
-    return false;
+    if (py::detail::make_caster<int> code; py::isinstance(exception, package.attr("CudaError")) &&
+                                           code.load(exception.attr("code"), false))
+        throw Thrown<CudaError>(share(exception), py::detail::cast_op<int>(code));
+    throw Thrown<std::runtime_error>(share(exception));
 }
 
 }  // namespace
@@ -71,8 +74,7 @@ void call_on_worker(const SharedObject& function, const std::function<py::tuple(
         drop_python(std::move(values));
     } catch (const py::error_already_set& error) {
         if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
-        if (worth_another_device(error.value())) throw Thrown<RetryTile>(share(error.value()));
-        throw Thrown<std::runtime_error>(share(error.value()));
+        throw_as_cpp(error.value());
     }
 }
 

@@ -7,7 +7,8 @@
 
 #include "mrcudapy/errors.hpp"
 
-// Running Python code on a pool's threads.
+// A pool's threads belong to C++, which copies and drops functions and errors without the GIL.
+// These wrap Python's objects so that it may, and carry an exception back to the caller.
 
 namespace mrcudapy::bindings {
 
@@ -23,11 +24,11 @@ struct WorkerError {
     SharedObject exception;
 };
 
-/// `Base` is RetryTile for one that another device may not meet.
+/// `Base` is the C++ error that it stands for.
 template <class Base>
 struct Thrown : WorkerError, Base {
-    explicit Thrown(SharedObject raised)
-        : WorkerError{std::move(raised)}, Base("a worker raised") {}
+    explicit Thrown(SharedObject raised, auto... code)
+        : WorkerError{std::move(raised)}, Base(code..., "a worker raised") {}
 };
 
 /// Calls `function(*arguments())` with the GIL, and passes its result to `keep`, if given.

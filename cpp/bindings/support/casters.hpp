@@ -14,6 +14,10 @@
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/version.hpp"
 
+// Argument types. pybind11 answers a value that it cannot convert with a list of signatures. These
+// accept more, and hold no Python object, so the function can release the GIL and then name the
+// fault.
+
 namespace mrcudapy::bindings {
 
 namespace py = pybind11;

@@ -1,11 +1,13 @@
 #pragma once
 
-#include <cxxabi.h>
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
 #include <memory>
 #include <utility>
+
+// Use these in place of pybind11's GIL guards, which abort the process if a daemon thread is inside
+// one when the interpreter exits.
 
 namespace mrcudapy::bindings {
 
@@ -15,7 +17,7 @@ template <class Take>
 void take_gil_or_park(const Take& take) noexcept {
     try {
         take();
-    } catch (const abi::__forced_unwind&) {
+    } catch (...) {  // `take` calls only C, so this is that unwinding.
         for (;;) pause();
     }
 }

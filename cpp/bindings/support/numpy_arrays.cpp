@@ -1,7 +1,10 @@
 #include "support/numpy_arrays.hpp"
 
+#include <pybind11/stl.h>
+
 #include "mrcudapy/options.hpp"
 #include "support/gil.hpp"
+#include "transfer/overflow.hpp"
 
 namespace mrcudapy::bindings {
 namespace {
@@ -35,10 +38,7 @@ py::array from_wide_integers(const py::module_& numpy, const py::handle& source,
         const py::tuple index = entry[py::int_(0)];
         const py::object value = entry[py::int_(1)];
         if (value >= limits.attr("min") && value <= limits.attr("max")) continue;
-        const py::object place = index.size() == 1 ? py::object(index[0]) : py::object(index);
-        throw std::overflow_error(
-            py::str("the value {} at index {} does not fit in {}. Choose another dtype")
-                .format(value, place, info.name));
+        detail::refuse_element(std::string(py::str(value)), index.cast<Shape>(), *target);
     }
     return objects.attr("astype")(info.name);
 }

@@ -7,6 +7,9 @@
 
 #include "support/classes.hpp"
 
+// A C++ guard lives for a scope, but `with` is two calls on an object that threads may share. So
+// the guards are kept apart from the object, in a list for each thread.
+
 namespace mrcudapy::bindings {
 
 /// Makes `with value:` hold a Guard for this thread. Blocks nest, and may end in any order.

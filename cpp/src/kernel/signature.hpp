@@ -8,8 +8,11 @@
 
 #include "mrcudapy/dtype.hpp"
 
-// A kernel's real signature. Templates appended to its source encode each parameter as a number
-// in the name of an empty kernel, which NVRTC then reveals. This works for extern "C" too.
+// How we learn a kernel's parameter types. CUDA reports at most their sizes, and an extern "C" name
+// says nothing, so the compiler is asked. Templates appended to the user's source turn each
+// parameter of `decltype(&kernel)` into a number, and make those numbers the template arguments of
+// an empty kernel. NVRTC gives the mangled name of any kernel on request, and the numbers stand in
+// it as digits: `void f(const float*, int)` becomes `mr_reveal<mr_codes<275558, 263273>>`.
 
 namespace mrcudapy::detail {
 

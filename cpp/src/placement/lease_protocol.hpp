@@ -8,8 +8,24 @@
 #include "mrcudapy/lease.hpp"
 #include "os/lock_folder.hpp"
 
-// A hold on a GPU is one marked offset in the lock folder. From the top, its 63 bits are a hash of
-// the UUID (29), the share less one (6), the pid (22), and a number that keeps it distinct (6).
+// How processes agree on who holds a GPU, with no daemon and no file.
+//
+// A mark is a read lock on one byte offset of the lock folder (os/lock_folder.hpp). Read locks
+// never exclude each other, so the offset itself is the message. From the top, its 63 bits are:
+//
+//     29  the region: a hash of the GPU's UUID
+//      6  the holder's share, less one
+//     22  its pid
+//      6  a number that tells its holds apart
+//
+// To take a GPU, a process lists the marks in that region, adds its own, and lists them again. If
+// the shares no longer admit it, it withdraws. Two who race may both withdraw, but cannot both
+// stay.
+//
+// A job's children find its marks in MRCUDAPY_LEASE. They share those, and note which GPU each took
+// in a region of the job's own. Region 0 holds a hash of each holder's pid and start time, which
+// shows whether a pid means the same process in the reader's container.
+//
 // Every version of mrcudapy on a machine must agree on this, so it can never change.
 
 namespace mrcudapy::detail {

@@ -7,6 +7,7 @@
 #include "memory/host_layout.hpp"
 #include "mrcudapy/options.hpp"
 #include "transfer/convert.hpp"
+#include "transfer/overflow.hpp"
 #include "transfer/work_split.hpp"
 
 namespace mrcudapy {
@@ -181,10 +182,7 @@ private:
         std::int64_t rest = position;
         for (std::size_t axis = index.size(); axis-- > 0; rest /= array_.shape[axis])
             index[axis] = rest % array_.shape[axis];
-        throw std::overflow_error(cat("the value ", value_text(position), " at index ",
-                                      index.size() == 1 ? cat(index[0]) : shape_text(index),
-                                      " does not fit in ", dtype_info(target_.dtype).name,
-                                      ". Choose another dtype"));
+        refuse_element(value_text(position), index, target_.dtype);
     }
 
     const ActiveContext& active_;
