@@ -46,6 +46,7 @@ add_link_options(LINKER:--enable-new-dtags)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/BinarySafety.cmake)
 add_subdirectory(cpp)
 include(cmake/Install.cmake)
 

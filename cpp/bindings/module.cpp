@@ -27,6 +27,7 @@ PYBIND11_MODULE(_core, module) {
     bind_pool(module);
     bind_cuda_accel(module);
     bind_probe(module);
+    bind_json();
 
     module.attr("__name__") = real_name;
     module.attr("__version__") = mrcudapy::library_version();

@@ -19,5 +19,7 @@ void bind_pool(pybind11::module_& module);
 void bind_cuda_accel(pybind11::module_& module);
 void bind_probe_results(pybind11::module_& module);
 void bind_probe(pybind11::module_& module);
+/// Adds to records that are bound already.
+void bind_json();
 
 }  // namespace mrcudapy::bindings

@@ -776,6 +776,9 @@ class Figure(metaclass=_Bound):
     __match_args__ = ("median", "low", "high", "peak")
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def high(self) -> float:
         """The highest sample."""
@@ -811,6 +814,9 @@ class Measurement(metaclass=_Bound):
     )
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def download_gb_s(self) -> Figure:
         """To pinned host memory."""
@@ -854,6 +860,7 @@ class PeerVerdict(enum.Enum):
     FAILED = 2
     TIMED_OUT = 3
     CORRUPT = 4
+    UNKNOWN = 5
 
 class PeerCheck(metaclass=_Bound):
     """What happened in one direction."""
@@ -871,6 +878,9 @@ class PeerCheck(metaclass=_Bound):
     )
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def accessor(self) -> int:
         """A position in the report's `uuids`."""
@@ -921,6 +931,9 @@ class PeerReport(metaclass=_Bound):
     def __getitem__(self, pair: tuple[int, int]) -> PeerCheck:
         """`report[accessor, peer]`, by position in `uuids`."""
 
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def checks(self) -> list[PeerCheck]:
         """Row by row, each GPU against itself included."""
@@ -943,6 +956,9 @@ class GpuProcess(metaclass=_Bound):
     __match_args__ = ("pid", "name", "used_memory")
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def name(self) -> str | None:
         """Its program."""
@@ -983,6 +999,9 @@ class GpuStatus(metaclass=_Bound):
     )
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def clock_mhz(self) -> int | None:
         """Multiprocessor clock."""
@@ -1061,6 +1080,9 @@ class FailedGpu(metaclass=_Bound):
     __match_args__ = ("position", "error", "uuid", "nvml_error")
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def error(self) -> str:
         """What the driver said."""
@@ -1105,6 +1127,7 @@ class Gpu(metaclass=_Bound):
         "attributes",
         "measurement",
         "live",
+        "mig_enabled",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -1163,6 +1186,9 @@ class Gpu(metaclass=_Bound):
     def status(self) -> GpuStatus:
         """Fresh readings. Raises SnapshotError unless `live`. Cost: survey."""
 
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def attributes(self) -> dict[Attribute, int] | None:
         """CUDA's attributes, which `capture()` reads."""
@@ -1197,7 +1223,7 @@ class Gpu(metaclass=_Bound):
 
     @property
     def hidden_reason(self) -> str | None:
-        """Why it has no ordinal."""
+        """Why it has no ordinal, for people to read."""
 
     @property
     def index(self) -> int | None:
@@ -1214,6 +1240,10 @@ class Gpu(metaclass=_Bound):
     @property
     def measurement(self) -> Measurement | None:
         """Set by `Machine.with_results`."""
+
+    @property
+    def mig_enabled(self) -> bool | None:
+        """Whether it is in MIG mode, in which CUDA sees only its slices. None for a slice."""
 
     @property
     def name(self) -> str:
@@ -1289,6 +1319,9 @@ class Evidence(metaclass=_Bound):
     )
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def cuda_error(self) -> int | None:
         """The result of starting CUDA; 0 is success."""
@@ -1400,6 +1433,9 @@ class Machine(metaclass=_Bound):
     def save(self, path: os.PathLike[str] | str | bytes) -> None:
         """Write a snapshot in one step, or leave the file as it was."""
 
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     def to_json(self) -> str:
         """The text that `save` writes."""
 
@@ -1479,6 +1515,9 @@ class Finding(metaclass=_Bound):
     __match_args__ = ("id", "severity", "cause", "evidence", "remedy", "gpu")
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def cause(self) -> str:
         """What is wrong, in one line."""
@@ -1514,6 +1553,9 @@ class Diagnosis(metaclass=_Bound):
 
     def __bool__(self) -> bool: ...
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def findings(self) -> list[Finding]:
         """Most severe first."""
@@ -1623,6 +1665,9 @@ class LeaseHolder(metaclass=_Bound):
     __match_args__ = ("pid", "share", "user", "command")
 
     def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
     @property
     def command(self) -> str | None:
         """Its program's name, likewise."""

@@ -10,7 +10,9 @@
 #include "support/casters.hpp"
 #include "support/gil.hpp"
 
-// What every bound class, record and enum has in common.
+// What every bound class, record and enum has in common. bind_class closes the two ways in which
+// plain pybind11 can crash Python: an instance whose __init__ never ran, and old pickle protocols.
+// bind_record and bind_enum read the tables of base/fields.hpp, so a new field needs no binding.
 
 namespace mrcudapy::bindings {
 
@@ -88,6 +90,7 @@ void def_value(py::class_<T>& cls) {
                 if (!state.contains(field.name)) return;
                 value.*field.member = state[field.name].template cast<typename F::Type>();
             });
+            detail::migrate(value);
             return value;
         });
 }

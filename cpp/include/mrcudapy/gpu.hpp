@@ -20,7 +20,7 @@ struct MRCUDAPY_API Gpu {
     Version compute_capability;
     /// CUDA's number for it in the process that scanned; empty if hidden or unknown.
     std::optional<int> ordinal;
-    /// Why it has no ordinal.
+    /// Why it has no ordinal, for people to read.
     std::optional<std::string> hidden_reason;
     /// `nvidia-smi`'s number for it. A slice has its parent's.
     std::optional<int> index;
@@ -48,6 +48,8 @@ struct MRCUDAPY_API Gpu {
     std::optional<Measurement> measurement;
     /// False if it came from a snapshot. Equality ignores it.
     bool live = true;
+    /// Whether it is in MIG mode, in which CUDA sees only its slices. Empty for a slice.
+    std::optional<bool> mig_enabled;
 
     /// Fresh readings. Throws SnapshotError unless live. Cost: survey.
     GpuStatus status() const;

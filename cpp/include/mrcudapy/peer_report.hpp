@@ -8,8 +8,8 @@
 
 namespace mrcudapy {
 
-/// Later is worse.
-enum class PeerVerdict : int { ok, unsupported, failed, timed_out, corrupt };
+/// Up to `corrupt`, later is worse. `unknown` is one that a later version saved; it is not ok.
+enum class PeerVerdict : int { ok, unsupported, failed, timed_out, corrupt, unknown };
 
 /// What happened in one direction. Positions are in PeerReport::uuids.
 struct MRCUDAPY_API PeerCheck {

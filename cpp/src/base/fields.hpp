@@ -23,7 +23,8 @@ constexpr Field<Owner, T> field(const char* name, T Owner::* member, const char*
     return {name, member, doc, saved};
 }
 
-/// Specialise with `static constexpr std::tuple list{field(...), ...}`.
+/// Specialise with `static constexpr std::tuple list{field(...), ...}`, and with
+/// `static void migrate(T&)` if a new field can be worked out for older snapshots and pickles.
 template <class T>
 struct Fields;
 
@@ -33,6 +34,11 @@ concept Record = requires { Fields<T>::list; };
 template <Record T, class Visit>
 void for_each_field(const Visit& visit) {
     std::apply([&](const auto&... each) { (visit(each), ...); }, Fields<T>::list);
+}
+
+template <Record T>
+void migrate(T& value) {
+    if constexpr (requires { Fields<T>::migrate(value); }) Fields<T>::migrate(value);
 }
 
 template <Record T>
@@ -48,6 +54,9 @@ template <class Enum>
 struct EnumName {
     Enum value;
     std::string_view name;
+    /// For a value added to an enum that format 1.0 holds, whose readers refuse a new word: the old
+    /// word that is written in its place, or "" for null. The true one goes under "exact".
+    const char* stand_in = nullptr;
 };
 
 /// Specialise with `list`, an array of EnumName. Snapshots use these names as they

@@ -16,7 +16,7 @@ namespace {
 std::mutex mutex;
 
 std::vector<fs::path>& package_folders() {
-    // In a wheel, the library is site-packages/mrcudapy/lib/libmrcudapy.so.
+    // In a wheel, the library is in site-packages/mrcudapy/lib.
     static auto& folders = *new std::vector{detail::own_folder().parent_path().parent_path()};
     return folders;
 }

@@ -5,8 +5,8 @@
 #include "mrcudapy/machine.hpp"
 #include "mrcudapy/visibility.hpp"
 
-// These names are snapshot keys and Python properties. A field added later must be optional, so
-// that older snapshots still load.
+// These names are snapshot keys and Python properties. A field added later goes last, and must be
+// optional, so that older snapshots still load.
 
 namespace mrcudapy::detail {
 
@@ -45,6 +45,9 @@ struct Fields<GpuStatus> {
     };
 };
 
+/// Format 1.0 has only this sentence for `mig_enabled`, so its readers need it word for word.
+constexpr const char* mig_mode_reason = "in MIG mode, so CUDA sees only its slices";
+
 template <>
 struct Fields<Gpu> {
     using T = Gpu;
@@ -53,7 +56,7 @@ struct Fields<Gpu> {
         field("name", &T::name, "Product name."),
         field("compute_capability", &T::compute_capability, "(major, minor)."),
         field("ordinal", &T::ordinal, "CUDA's number for it where it was scanned, unless hidden."),
-        field("hidden_reason", &T::hidden_reason, "Why it has no ordinal."),
+        field("hidden_reason", &T::hidden_reason, "Why it has no ordinal, for people to read."),
         field("index", &T::index, "`nvidia-smi`'s number for it. A slice has its parent's."),
         field("pci_bus_id", &T::pci_bus_id, "PCI address, such as '0000:3B:00.0'."),
         field("parent_uuid", &T::parent_uuid, "For a MIG slice, the GPU that it is part of."),
@@ -72,7 +75,13 @@ struct Fields<Gpu> {
         field("attributes", &T::attributes, "CUDA's attributes, which `capture()` reads."),
         field("measurement", &T::measurement, "Set by `Machine.with_results`."),
         field("live", &T::live, "False if it came from a snapshot.", false),
+        field("mig_enabled", &T::mig_enabled,
+              "Whether it is in MIG mode, in which CUDA sees only its slices. None for a slice."),
     };
+
+    static void migrate(Gpu& gpu) {
+        if (!gpu.mig_enabled && gpu.hidden_reason == mig_mode_reason) gpu.mig_enabled = true;
+    }
 };
 
 template <>

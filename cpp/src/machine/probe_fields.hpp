@@ -44,6 +44,7 @@ struct EnumNames<PeerVerdict> {
         {failed, "failed"},
         {timed_out, "timed_out"},
         {corrupt, "corrupt"},
+        {unknown, "unknown", "failed"},
     });
 };
 

@@ -31,7 +31,7 @@ private:
     void* handle_;
 };
 
-/// The folder that holds libmrcudapy.so.
+/// The folder that holds this library.
 const std::filesystem::path& own_folder();
 
 }  // namespace mrcudapy::detail

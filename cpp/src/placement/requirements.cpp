@@ -20,8 +20,8 @@ constexpr std::uint64_t idle_limit = std::uint64_t{512} << 20U;
 constexpr std::uint64_t empty_limit = std::uint64_t{64} << 20U;
 
 std::optional<std::uint64_t> used_memory(const Gpu& gpu) {
-    // Where memory is the host's, its use says nothing about the GPU.
-    if (!gpu.total_memory || !gpu.free_memory || gpu.free_memory_source == "MemAvailable")
+    // Any other source, such as the host's free memory, says nothing about the GPU.
+    if (!gpu.total_memory || !gpu.free_memory || gpu.free_memory_source.value_or("NVML") != "NVML")
         return std::nullopt;
     return *gpu.total_memory - std::min(*gpu.free_memory, *gpu.total_memory);
 }

@@ -34,6 +34,18 @@ void decode_rows(const JsonIn& json, const char* name, T PeerLink::* member, std
     }
 }
 
+void forget_unknown_labels(PeerMatrix::LabelRows& rows) {
+    for (auto& row : rows) {
+        for (auto& label : row) {
+            try {
+                if (label) PeerLink().set_label(*label);
+            } catch (const std::invalid_argument&) {
+                label.reset();
+            }
+        }
+    }
+}
+
 }  // namespace
 
 std::string Place::text() const {
@@ -115,6 +127,7 @@ void decode(const JsonIn& json, PeerMatrix& matrix, const Place& place) {
     decode_field(json, "ordinals", ordinals, place);
     decode_field(json, "access", access, place);
     decode_field(json, "links", labels, place);
+    if (labels && place.open_vocabulary) forget_unknown_labels(*labels);
     try {
         std::vector<PeerLink> links = PeerMatrix::from_rows(access, labels).links();
         decode_rows(json, "atomics", &PeerLink::atomics, access.size(), links, place);

@@ -20,9 +20,11 @@ struct Place {
     const Place* parent = nullptr;
     std::string_view key;
     std::size_t index = 0;
+    /// Whether the document's format may have words that we do not know.
+    bool open_vocabulary = false;
 
-    Place operator/(std::string_view name) const { return {this, name}; }
-    Place operator[](std::size_t position) const { return {this, {}, position}; }
+    Place operator/(std::string_view name) const { return {this, name, 0, open_vocabulary}; }
+    Place operator[](std::size_t position) const { return {this, {}, position, open_vocabulary}; }
     std::string text() const;
     /// Both throw SnapshotError.
     [[noreturn]] void fail(std::string_view problem) const;
@@ -34,15 +36,28 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <class T>
 concept Vector = std::same_as<T, std::vector<typename T::value_type>>;
 
-JsonOut encode(const Version& version);
-JsonOut encode(const std::map<Attribute, int>& attributes);
-JsonOut encode(const PeerMatrix& matrix);
+MRCUDAPY_API JsonOut encode(const Version& version);
+MRCUDAPY_API JsonOut encode(const std::map<Attribute, int>& attributes);
+MRCUDAPY_API JsonOut encode(const PeerMatrix& matrix);
 void decode(const JsonIn& json, bool& value, const Place& place);
 void decode(const JsonIn& json, double& value, const Place& place);
 void decode(const JsonIn& json, std::string& value, const Place& place);
 void decode(const JsonIn& json, Version& version, const Place& place);
 void decode(const JsonIn& json, std::map<Attribute, int>& attributes, const Place& place);
 void decode(const JsonIn& json, PeerMatrix& matrix, const Place& place);
+
+/// Null unless `value` is an enum's, with a stand-in.
+template <class T>
+const char* stand_in_for(const T& value) {
+    if constexpr (Optional<T>) {
+        if (value) return stand_in_for(*value);
+    } else if constexpr (std::is_enum_v<T>) {
+        for (const auto& each : EnumNames<T>::list) {
+            if (each.value == value) return each.stand_in;
+        }
+    }
+    return nullptr;
+}
 
 template <class T>
 JsonOut encode(const T& value) {
@@ -60,7 +75,12 @@ JsonOut encode(const T& value) {
     } else if constexpr (Record<T>) {
         JsonOut object = JsonOut::object();
         for_each_field<T>([&](const auto& each) {
-            if (each.saved) object[each.name] = encode(value.*each.member);
+            if (!each.saved) return;
+            object[each.name] = encode(value.*each.member);
+            if (const char* old_word = stand_in_for(value.*each.member)) {
+                object["exact"][each.name] = encode(value.*each.member);
+                object[each.name] = *old_word != '\0' ? JsonOut(old_word) : JsonOut();
+            }
         });
         return object;
     } else {
@@ -84,13 +104,15 @@ T decode_integer(const JsonIn& json, const Place& place) {
                    json);
 }
 
+/// Empty for a word that a later version may have added.
 template <class Enum>
-Enum decode_enum(const JsonIn& json, const Place& place) {
+std::optional<Enum> decode_enum(const JsonIn& json, const Place& place) {
     std::vector<std::string_view> names;
     for (const auto& each : EnumNames<Enum>::list) {
         if (json.is_string() && json.get_ref<const std::string&>() == each.name) return each.value;
         names.push_back(each.name);
     }
+    if (json.is_string() && place.open_vocabulary) return std::nullopt;
     place.expected(cat("one of ", join(names)), json);
 }
 
@@ -101,7 +123,10 @@ void decode(const JsonIn& json, T& value, const Place& place);
 template <class T>
 void decode_field(const JsonIn& object, const char* name, T& value, const Place& place) {
     if (!object.is_object()) place.expected("an object", object);
-    if (const auto found = object.find(name); found != object.end()) {
+    if (const auto exact = object.find("exact"); exact != object.end() && exact->contains(name)) {
+        const Place above = place / "exact";
+        decode(exact->at(name), value, above / name);
+    } else if (const auto found = object.find(name); found != object.end()) {
         decode(*found, value, place / name);
     } else if (!Optional<T>) {
         (place / name).fail("is missing");
@@ -111,17 +136,23 @@ void decode_field(const JsonIn& object, const char* name, T& value, const Place&
 template <class T>
 void decode(const JsonIn& json, T& value, const Place& place) {
     if constexpr (Optional<T>) {
-        if (!json.is_null()) decode(json, value.emplace(), place);
+        if (json.is_null()) return;
+        if constexpr (std::is_enum_v<typename T::value_type>) {
+            value = decode_enum<typename T::value_type>(json, place);
+        } else {
+            decode(json, value.emplace(), place);
+        }
     } else if constexpr (Vector<T>) {
         if (!json.is_array()) place.expected("a list", json);
         for (std::size_t i = 0; i < json.size(); ++i)
             decode(json[i], value.emplace_back(), place[i]);
     } else if constexpr (std::is_enum_v<T>) {
-        value = decode_enum<T>(json, place);
+        value = decode_enum<T>(json, place).value_or(T::unknown);
     } else if constexpr (Record<T>) {
         for_each_field<T>([&](const auto& each) {
             if (each.saved) decode_field(json, each.name, value.*each.member, place);
         });
+        migrate(value);
     } else {
         value = decode_integer<T>(json, place);
     }

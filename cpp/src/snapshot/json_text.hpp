@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "mrcudapy/export.hpp"
+
 namespace mrcudapy::detail {
 
 /// For reading: its look-ups stay fast however many keys a file has.
@@ -15,7 +17,7 @@ using JsonOut = nlohmann::ordered_json;
 /// syntax, a repeated key, or nesting deeper than 32.
 JsonIn parse_json(std::string_view bytes);
 
-std::string one_line(const JsonOut& value);
+MRCUDAPY_API std::string one_line(const JsonOut& value);
 
 /// Indented, with each list of plain values on one line.
 std::string pretty(const JsonOut& value);

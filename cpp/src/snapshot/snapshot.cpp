@@ -13,10 +13,10 @@ using namespace detail;
 namespace {
 
 constexpr std::string_view format_name = "mrcudapy-snapshot";
-constexpr Version format_version{1, 0};
+constexpr Version format_version{1, 1};
 constexpr std::size_t max_bytes = std::size_t{16} << 20U;
 
-void check_header(const JsonIn& json, const Place& root) {
+Version read_header(const JsonIn& json, const Place& root) {
     if (!json.is_object() || !json.contains("format") || json["format"] != format_name) {
         (root / "format")
             .fail(cat("is not \"", format_name,
@@ -34,6 +34,7 @@ void check_header(const JsonIn& json, const Place& root) {
         if (json.contains(list) && json[list].size() > PeerMatrix::max_size)
             (root / list).fail(cat("holds more than ", PeerMatrix::max_size, " GPUs"));
     }
+    return version;
 }
 
 void check_consistency(const Machine& machine, const Place& root) {
@@ -72,10 +73,10 @@ void check_report(const PeerReport& report, const Place& place) {
 }
 
 Machine read_snapshot(std::string_view bytes) {
-    const Place root;
+    Place root;
     if (bytes.size() > max_bytes) root.fail(cat("it is larger than ", format_bytes(max_bytes)));
     const JsonIn json = parse_json(bytes);
-    check_header(json, root);
+    root.open_vocabulary = read_header(json, root) > Version{1, 0};
     Machine machine{.live = false};
     decode(json, machine, root);
     check_consistency(machine, root);

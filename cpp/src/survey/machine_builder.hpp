@@ -8,9 +8,7 @@
 
 namespace mrcudapy::detail {
 
-constexpr const char* mig_mode_reason = "in MIG mode, so CUDA sees only its slices";
-
-inline bool split_by_mig(const Gpu& gpu) { return gpu.hidden_reason == mig_mode_reason; }
+inline bool split_by_mig(const Gpu& gpu) { return gpu.mig_enabled.value_or(false); }
 
 /// The machine's mask, applied to NVML's order. The indices are right only if that is also CUDA's.
 Visibility read_mask(const Machine& machine);

@@ -36,9 +36,10 @@ void read_own_facts(Gpu& gpu, nvmlDevice_t handle) {
 void add_slices(Inventory& inventory, nvmlDevice_t handle) {
     unsigned mode = 0;
     unsigned pending = 0;
-    if (NVML(nvmlDeviceGetMigMode)(handle, &mode, &pending) != NVML_SUCCESS ||
-        mode != NVML_DEVICE_MIG_ENABLE)
-        return;
+    const nvmlReturn_t code = NVML(nvmlDeviceGetMigMode)(handle, &mode, &pending);
+    if (code != NVML_SUCCESS && code != NVML_ERROR_NOT_SUPPORTED) return;
+    inventory.gpus.back().mig_enabled = code == NVML_SUCCESS && mode == NVML_DEVICE_MIG_ENABLE;
+    if (!split_by_mig(inventory.gpus.back())) return;
     inventory.gpus.back().hidden_reason = mig_mode_reason;
     const Gpu parent = inventory.gpus.back();
     const unsigned count = NVML(nvmlDeviceGetMaxMigDeviceCount).read<unsigned>(handle).value_or(0);
@@ -86,7 +87,7 @@ nvmlDevice_t add_gpu(Inventory& inventory, int index) {
     inventory.gpus.push_back(std::move(gpu));
     const std::size_t position = inventory.gpus.size() - 1;
     add_slices(inventory, handle);
-    return inventory.gpus[position].hidden_reason ? nullptr : handle;
+    return split_by_mig(inventory.gpus[position]) ? nullptr : handle;
 }
 
 void add_links(Inventory& inventory, const std::vector<nvmlDevice_t>& handles) {

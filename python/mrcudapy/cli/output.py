@@ -1,8 +1,7 @@
 """Plain text and JSON. Nothing here needs rich."""
 
-import enum
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from mrcudapy import Diagnosis
 
@@ -40,27 +39,10 @@ def ranges(numbers: Iterable[int]) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs)
 
 
-def record(value: object) -> dict[str, object]:
-    """A record's fields, spelled as in a snapshot."""
-    names: tuple[str, ...] = getattr(value, "__match_args__", ())
-    return {name: jsonable(getattr(value, name)) for name in names if name != "live"}
-
-
-def jsonable(value: object) -> object:
-    if isinstance(value, enum.Enum):
-        return value.name.lower()
-    if hasattr(value, "__match_args__"):
-        return record(value)
-    if isinstance(value, Mapping):
-        return {jsonable(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return version(value)
-    return [jsonable(item) for item in value] if isinstance(value, list) else value
-
-
 def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
-    return {"ok": diagnosis.ok, **record(diagnosis)}
+    return {"ok": diagnosis.ok, **diagnosis.to_dict()}
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(jsonable(value), indent=2))
+    """`value` may hold records."""
+    print(json.dumps(value, indent=2, default=lambda record: record.to_dict()))

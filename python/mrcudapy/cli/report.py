@@ -8,7 +8,7 @@ from rich.text import Text
 
 from mrcudapy import Gpu, GpuStatus, LeaseHolder, Machine, lease_holders, scan
 from mrcudapy.cli.absence import diagnosis_of, explain_absence
-from mrcudapy.cli.output import diagnosis_json, jsonable, print_json, size, version
+from mrcudapy.cli.output import diagnosis_json, print_json, size, version
 from mrcudapy.cli.source import chosen_machine
 from mrcudapy.cli.terminal import console, heading, labelled, links_summary, show, table, text
 
@@ -92,8 +92,8 @@ def report_json(machine: Machine) -> dict[str, object]:
     """The snapshot, with each GPU's latest status and holders, and the diagnosis."""
     document = json.loads(machine.to_json())
     for entry, gpu in zip(document["gpus"], machine.gpus, strict=True):
-        entry["last_status"] = jsonable(status_of(gpu))
-        entry["lease_holders"] = jsonable(holders_of(gpu))
+        entry["last_status"] = status_of(gpu)
+        entry["lease_holders"] = holders_of(gpu)
     return {**document, "diagnosis": diagnosis_json(diagnosis_of(machine))}
 
 

@@ -6,7 +6,7 @@ from rich.table import Table
 
 from mrcudapy import Attribute, Gpu, GpuStatus, capture, diagnose
 from mrcudapy.cli.absence import explain_absence
-from mrcudapy.cli.output import print_json, ranges, record, size, version
+from mrcudapy.cli.output import print_json, ranges, size, version
 from mrcudapy.cli.source import chosen_gpus, chosen_machine
 from mrcudapy.cli.terminal import heading, labelled, show, text
 
@@ -91,7 +91,7 @@ def params(gpu: Gpu) -> dict[str, str | None]:
 def gpu_json(gpu: Gpu) -> dict[str, object]:
     derived = ["cuda_cores", "peak_bandwidth_gb_s", "peak_fp32_tflops", "peak_fp64_tflops"]
     return {
-        **record(gpu),
+        **gpu.to_dict(),
         **{name: getattr(gpu, name) for name in derived},
         "params": {param.name: value for param, value in gpu.params().items()},
     }

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from mrcudapy import Machine, PeerCheck, PeerReport, PeerVerdict, scan
 from mrcudapy.cli.grid import grid
-from mrcudapy.cli.output import counted, print_json, record
+from mrcudapy.cli.output import counted, print_json
 from mrcudapy.cli.probing import verify_all
 from mrcudapy.cli.source import chosen_gpus, chosen_machine
 from mrcudapy.cli.terminal import heading, labelled, show, text
@@ -17,6 +17,7 @@ MARKS = {
     PeerVerdict.CORRUPT: ("C", "bold white on red"),
     PeerVerdict.TIMED_OUT: ("T", "bold white on red"),
     PeerVerdict.FAILED: ("F", "bold white on red"),
+    PeerVerdict.UNKNOWN: ("?", "bold yellow"),
 }
 HEAT = ["white on blue", "black on cyan", "black on green", "black on yellow"]
 
@@ -50,7 +51,10 @@ def draw(machine: Machine, report: PeerReport) -> None:
 
     show(heading(machine), "", text("From row to column: copy, kernel read, kernel write", "bold"))
     show(*grid(names, lambda a, b: verdicts(report[a, b])))
-    show(text("+ ok   - unsupported   C corrupt   T timed out   F failed", "dim"))
+    legend = "+ ok   - unsupported   C corrupt   T timed out   F failed"
+    if any("?" in verdicts(check) for check in report.checks):
+        legend += "   ? unknown"
+    show(text(legend, "dim"))
     show(
         "",
         text("Copy bandwidth, GB/s", "bold"),
@@ -86,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
     if report is None:
         raise ValueError("this snapshot holds no verdicts; take one with `snapshot --verify`")
     if args.json:
-        print_json({"ok": report.ok, **record(report)})
+        print_json({"ok": report.ok, **report.to_dict()})
     else:
         draw(machine, report)
     return 0 if report.ok else 1

@@ -1,0 +1,110 @@
+"""Files from later and earlier versions."""
+
+import json
+import pickle
+
+import pytest
+
+import mrcudapy as mr
+from support import changed_gpus, read_data, run_command
+
+MIG_SENTENCE = "in MIG mode, so CUDA sees only its slices"
+
+
+def load(document):
+    return mr.Machine.from_json(json.dumps(document))
+
+
+@pytest.fixture(params=["1.1", "1.7"])
+def later(request):
+    return read_data("snapshot_1.0.json") | {"version": request.param}
+
+
+def test_a_new_label_or_mode_is_unknown_and_the_rest_is_kept(later):
+    later["peers"]["links"][0][1] = "C2C"
+    later["gpus"][0]["compute_mode"] = "time_sliced"
+    machine = load(later)
+    assert (machine.peers.link(0, 1).label, machine.gpus[0].compute_mode) == (None, None)
+    later["peers"]["links"][0][1] = later["gpus"][0]["compute_mode"] = None
+    assert machine == load(later)
+
+
+def test_a_new_verdict_is_unknown_and_never_ok(later, tmp_path):
+    later["peer_report"]["checks"][1]["kernel_read"] = "degraded"
+    machine = load(later)
+    check = machine.peer_report[0, 1]
+    assert (check.copy, check.kernel_read) == (mr.PeerVerdict.OK, mr.PeerVerdict.UNKNOWN)
+    assert (check.ok, machine.peer_report.ok) == (False, False)
+
+    # Version 0.1 refuses a word that it does not know, so the file holds one that it does.
+    machine.save(tmp_path / "m.json")
+    saved = json.loads((tmp_path / "m.json").read_text())["peer_report"]["checks"][1]
+    assert (saved["kernel_read"], saved["exact"]) == ("failed", {"kernel_read": "unknown"})
+    assert mr.Machine.load(tmp_path / "m.json") == machine
+    assert "unknown" in run_command("verify", "--from", tmp_path / "m.json", status=1).stdout
+
+
+def test_an_exact_value_overrides_its_stand_in(later):
+    later["gpus"][0] |= {"compute_mode": "default", "exact": {"compute_mode": "time_sliced"}}
+    assert load(later).gpus[0].compute_mode is None
+
+
+def test_a_new_source_of_free_memory_does_not_prove_idleness(later):
+    gpu = later["gpus"][0]
+    gpu |= {"free_memory": gpu["total_memory"], "process_count": None}
+    assert mr.check(load(later).gpus[0], mr.Requirements(idle=True))
+    gpu["free_memory_source"] = "cgroup"
+    assert not mr.check(load(later).gpus[0], mr.Requirements(idle=True))
+
+
+def test_a_value_of_the_wrong_type_is_still_refused(later):
+    later["gpus"][0]["compute_mode"] = 3
+    with pytest.raises(mr.SnapshotError, match=r"gpus\[0\].compute_mode: expected one of"):
+        load(later)
+
+
+def test_the_first_format_has_a_closed_vocabulary():
+    document = read_data("snapshot_1.0.json")
+    document["gpus"][0]["compute_mode"] = "defualt"
+    with pytest.raises(mr.SnapshotError, match='found "defualt"'):
+        load(document)
+
+
+@pytest.fixture
+def sliceless(simulate):
+    simulate("mig", gpus=changed_gpus("mig", {0: {"slices": []}}))
+    return json.loads(mr.capture().to_json())
+
+
+def finding_ids(machine):
+    return [finding.id for finding in mr.diagnose(machine).findings]
+
+
+def test_no_diagnosis_hangs_on_a_sentence(sliceless):
+    assert sliceless["gpus"][0]["hidden_reason"] == MIG_SENTENCE  # Version 0.1 still needs it.
+    sliceless["gpus"][0]["hidden_reason"] = "partitioned"
+    assert (sliceless["version"], finding_ids(load(sliceless))) == ("1.1", ["mig_without_slices"])
+    sliceless["gpus"][0] |= {"hidden_reason": MIG_SENTENCE, "mig_enabled": False}
+    assert finding_ids(load(sliceless)) == ["no_device"]
+
+
+def test_old_files_and_pickles_are_migrated(sliceless):
+    del sliceless["gpus"][0]["mig_enabled"]
+    machine = load(sliceless | {"version": "1.0"})
+    assert (machine.gpus[0].mig_enabled, finding_ids(machine)) == (True, ["mig_without_slices"])
+
+    old = pickle.dumps(machine.gpus[0], 0).replace(b"mig_enabled", b"not_in_0_1")
+    assert pickle.loads(old).mig_enabled is True
+
+
+def test_a_scan_says_which_gpus_are_in_mig_mode(simulate):
+    simulate("mig")
+    assert [gpu.mig_enabled for gpu in mr.scan().gpus] == [True, None, None]
+
+
+def test_records_print_as_snapshots_spell_them():
+    machine = load(read_data("snapshot_1.0.json"))
+    saved, gpu = json.loads(machine.to_json()), machine.gpus[0]
+    assert (machine.to_dict(), gpu.to_dict()) == (saved, saved["gpus"][0])
+    assert gpu.last_status.to_dict() == saved["gpus"][0]["last_status"]
+    assert machine.peer_report.to_dict() == saved["peer_report"]
