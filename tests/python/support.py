@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.util
 import json
 import os
 import pickle
@@ -170,3 +171,10 @@ def manual_blocks():
         for page in pages
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
     }
+
+
+def installed_library():
+    """The shipped library, whose name ends in its version."""
+    package = Path(importlib.util.find_spec("mrcudapy").origin).parent
+    (path,) = (package / "lib").glob("libmrcudapy.so.*")
+    return path

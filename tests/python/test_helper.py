@@ -42,7 +42,7 @@ def test_one_librarys_trouble_leaves_the_others_facts(simulate, call, fault, wor
 
 def test_a_missing_helper(simulate, tmp_path):
     simulate("h100")
-    shutil.copy(SIMULATOR_DIR / "libmrcudapy.so", tmp_path)
+    shutil.copy((SIMULATOR_DIR / "libmrcudapy.so").resolve(), tmp_path)
     code = (
         "import mrcudapy as mr; print(len(mr.scan().visible), mr.diagnose().findings[0].evidence)"
     )

@@ -1,14 +1,13 @@
 """The wheel as it ships."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import mrcudapy as mr
-from support import run_python
+from support import installed_library, run_python
 
-LIBRARY = Path(mr.__file__).parent / "lib" / "libmrcudapy.so"
+LIBRARY = installed_library()
 
 
 def test_import_touches_nothing():

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "mrcudapy/export.hpp"
+
 namespace mrcudapy {
 
 struct GpuProcess {

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "mrcudapy/export.hpp"
+
 namespace mrcudapy {
 
 /// One measured quantity.
