@@ -4,11 +4,10 @@ import argparse
 import ctypes
 import platform
 import sys
-import sysconfig
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "cpp" / "src"
-LIBRARIES = Path(sysconfig.get_path("purelib")) / "nvidia" / "cuda_nvrtc" / "lib"
+LIBRARIES = Path(sys.prefix) / "nvrtc-12.0" / "nvidia" / "cuda_nvrtc" / "lib"
 
 
 def fetch(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:

@@ -31,6 +31,12 @@ CUresult cuInit(unsigned /*flags*/) {
     return static_cast<CUresult>(enter_cuda(__func__, [] { return 0; }));
 }
 
+// NVRTC 12.9 and later ask any libcuda that they find for its private tables.
+CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* /*pExportTableId*/) {
+    *ppExportTable = nullptr;
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetCount(int* count) {
     return call(__func__, [&] {
         *count = static_cast<int>(machine().visible.size());
