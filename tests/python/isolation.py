@@ -4,6 +4,7 @@ CUDA starts once in a process and reads its environment then, so tests cannot sh
 parent only imports mrcudapy, which leaves it safe to fork. A crash or a hang fails one test.
 """
 
+import ctypes
 import faulthandler
 import os
 import pickle
@@ -28,6 +29,9 @@ def run_in_child(item, results):
     except BaseException:
         traceback.print_exc(file=sys.__stderr__)
     finally:
+        if "COVERAGE_PROCESS_START" in os.environ:  # C++ coverage is written by exit handlers.
+            sys.modules["coverage"].Coverage.current().save()
+            ctypes.CDLL(None).exit(0)
         os._exit(0)
 
 

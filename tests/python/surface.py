@@ -1,0 +1,201 @@
+"""All that a program may rely on, one fact to a line. A later version may only add lines.
+
+Run as a script, on the simulator, it prints them for the mrcudapy that is installed.
+"""
+
+import argparse
+import ast
+import inspect
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import mrcudapy as mr
+from mrcudapy.cli import parser
+from support import TESTS, changed_gpus, run_command
+
+PACKAGE = Path(mr.__file__).parent
+
+
+def calls(name, positional, required, keywords=(), required_keywords=()):
+    """Each number of positional arguments that a function takes, and each keyword."""
+    for count in range(required, len(positional) + 1):
+        yield f"{name}({', '.join([*positional[:count], *(f'{k}=' for k in required_keywords)])})"
+    for keyword in keywords:
+        yield f"{name} takes {keyword}="
+
+
+def stub_function(name, node):
+    args = node.args
+    positional = ["_"] * len(args.posonlyargs) + [each.arg for each in args.args]
+    only = dict(zip((each.arg for each in args.kwonlyargs), args.kw_defaults, strict=True))
+    if "NoReturn" in ast.unparse(args):
+        return
+    yield from calls(
+        name,
+        positional,
+        len(positional) - len(args.defaults),
+        [each.arg for each in args.args if each.arg != "self"] + list(only),
+        [keyword for keyword, default in only.items() if default is None],
+    )
+    defaults = dict(zip(positional[::-1], args.defaults[::-1], strict=False)) | only
+    yield from (f"{name} has {k}={ast.unparse(v)}" for k, v in defaults.items() if v is not None)
+    if args.vararg:
+        yield f"{name} takes *args"
+
+
+def stub_members(prefix, owner, body):
+    for node in body:
+        if isinstance(node, ast.AnnAssign | ast.Assign):
+            name = ast.unparse(getattr(node, "target", None) or node.targets[0])
+        else:
+            name = getattr(node, "name", "")
+        if not hasattr(owner, name):
+            continue
+        path, value = f"{prefix}.{name}", getattr(owner, name)
+        yield path
+        if isinstance(node, ast.ClassDef):
+            bases = {base.__name__ for base in value.__mro__[1:-1]} - {"ReprEnum"}
+            yield from (f"{path} is a {base}" for base in bases if base[0].isupper())
+            yield from stub_members(path, value, node.body)
+        elif isinstance(value, property):
+            yield from [f"{path} is writable"] * (value.fset is not None)
+        elif isinstance(node, ast.FunctionDef):
+            yield from stub_function(path, node)
+        elif name == "__match_args__":
+            yield from (f"{path}[{i}] is {field}" for i, field in enumerate(value))
+        elif name in getattr(owner, "__members__", ()):
+            yield f"{path} is {value.value}"
+
+
+def python_object(path, value):
+    yield path
+    if callable(value):
+        parameters = inspect.signature(value).parameters.values()
+        positional = [p for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+        only = [p for p in parameters if p.kind == p.KEYWORD_ONLY]
+        yield from calls(
+            path,
+            [p.name for p in positional],
+            sum(p.default is p.empty for p in positional),
+            [p.name for p in positional + only],
+            [p.name for p in only if p.default is p.empty],
+        )
+    if inspect.isclass(value):
+        for name, member in vars(value).items():
+            if not name.startswith("_"):
+                yield from python_object(f"{path}.{name}", member)
+
+
+def python():
+    from mrcudapy import cluster
+
+    yield from stub_members("mrcudapy", mr, ast.parse((PACKAGE / "_core.pyi").read_text()).body)
+    for name in [*cluster.__all__, "LeaseGpu", "gather", "worker_gpu"]:
+        yield from python_object(f"mrcudapy.cluster.{name}", getattr(cluster, name))
+
+
+def cpp_members(prefix, parent):
+    fields = 0
+    for cursor in parent.get_children():
+        kind, path = cursor.kind.name, f"{prefix}{cursor.spelling}"
+        if cursor.access_specifier.name in ("PRIVATE", "PROTECTED") or "detail" in path:
+            continue
+        if kind in ("FUNCTION_DECL", "CXX_METHOD", "CONSTRUCTOR", "FUNCTION_TEMPLATE"):
+            parameters = [c for c in cursor.get_children() if c.kind.name == "PARM_DECL"]
+            types = [each.type.spelling for each in parameters]
+            required = sum("=" not in [t.spelling for t in p.get_tokens()] for p in parameters)
+            ending = f"{' const' * cursor.is_const_method()} -> {cursor.result_type.spelling}"
+            if not cursor.is_deleted_method() and "detail::" not in f"{types}{ending}":
+                yield from (call + ending for call in calls(path, types, required))
+        elif kind == "FIELD_DECL":
+            yield f"{path} is member {fields}, {cursor.type.spelling}"
+            fields += 1
+        elif kind == "ENUM_CONSTANT_DECL":
+            yield f"{path} is {cursor.enum_value}"
+        elif kind == "CXX_BASE_SPECIFIER":
+            yield f"{prefix[:-2]} is a {cursor.type.spelling}"
+        elif kind in ("TYPE_ALIAS_DECL", "VAR_DECL", "CONVERSION_FUNCTION"):
+            yield path
+        elif kind in ("CLASS_DECL", "STRUCT_DECL", "ENUM_DECL", "CLASS_TEMPLATE", "NAMESPACE"):
+            yield path
+            yield from cpp_members(f"{path}::", cursor)
+
+
+def cpp():
+    from clang import cindex
+
+    builtin = subprocess.check_output(["c++", "-print-file-name=include"], text=True).strip()
+    headers = PACKAGE / "include"
+    unit = cindex.Index.create().parse(
+        headers / "mrcudapy" / "mrcudapy.hpp", ["-std=c++20", f"-I{headers}", f"-isystem{builtin}"]
+    )
+    assert [str(each) for each in unit.diagnostics if each.severity >= each.Error] == []
+    yield from (f"<{path.relative_to(headers)}>" for path in headers.rglob("*.hpp"))
+    for cursor in unit.cursor.get_children():
+        if cursor.spelling == "mrcudapy":
+            yield from cpp_members("", cursor)
+
+
+def flags(grammar=None):
+    grammar = grammar or parser.build()
+    yield grammar.prog
+    for action in grammar._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                yield from flags(command)
+            continue
+        for flag in action.option_strings or [action.metavar or action.dest]:
+            kind = "" if action.nargs == 0 else f" takes {action.nargs or 1}"
+            yield f"{grammar.prog} {flag}{kind}"
+            yield from (f"{grammar.prog} {flag} {choice}" for choice in action.choices or ())
+
+
+def keys(path, value):
+    if isinstance(value, dict):
+        for key, item in value.items():
+            inner = f"{path}.{re.sub('^GPU-.*', 'UUID', key)}"
+            yield inner
+            yield from keys(inner, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from keys(f"{path}[]", item)
+
+
+def json_keys():
+    """From a machine and a snapshot that, between them, fill every list."""
+    saved = TESTS / "python" / "data" / "snapshot_1.0.json"
+    with tempfile.TemporaryDirectory() as folder:
+        machine, odd = Path(folder, "machine.json"), Path(folder, "odd.json")
+        gpus = changed_gpus("prohibited", {0: {"processes": [7]}, 1: {"lost": True}})
+        machine.write_text(json.dumps({"base": "prohibited", "gpus": gpus}))
+        os.environ.update(SIMULATOR_MACHINE=str(machine), MRCUDAPY_LOCK_DIR=folder)
+        mr.capture().save(odd)
+        with mr.lease():
+            for status, *command in [
+                (0,),
+                (0, "--from", saved),
+                (0, "show", "--from", saved),
+                (0, "topo"),
+                (1, "doctor"),
+                (0, "snapshot"),
+                (0, "snapshot", "--from", saved),
+                (0, "pick", "--from", saved),
+                (1, "pick", "--idle", "-n", 3),
+                (0, "bench", "--from", saved),
+                (0, "verify", "--from", saved),
+                (1, "fleet", saved, odd, "--expect", "absent"),
+            ]:
+                name = command[0] if command and command[0] != "--from" else "report"
+                output = run_command(*command, "--json", status=status).stdout
+                yield from keys(f"{name} ", json.loads(output))
+
+
+PARTS = {"python": python, "cpp": cpp, "flags": flags, "json": json_keys}
+
+if __name__ == "__main__":
+    print(*sorted(set(PARTS[sys.argv[1]]())), sep="\n")
