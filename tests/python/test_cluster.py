@@ -5,7 +5,7 @@ import pytest
 
 import mrcudapy as mr
 from mrcudapy import cluster
-from support import command_json, run_command, run_python
+from support import command_json, read_data, run_command, run_python
 
 HEALTHY = mr.Machine.example("hgx_h100").to_json()
 RATES = {
@@ -26,6 +26,7 @@ def node(name, plant=None, text=HEALTHY):
         gpu["last_status"] = {
             "pcie_width": 8 if gpu["index"] == 7 else 16,
             "pcie_max_width": 16,
+            "pcie_max_generation": 5,
             "pcie_generation": rng.choice([1, 5]),
             "ecc_corrected": rng.randrange(3),
         }
@@ -44,8 +45,28 @@ def lose_a_gpu(document, _):
     document["peers"] = {"ordinals": list(range(7)), "access": [[1] * 7] * 7}
 
 
+def add_a_gpu(document, gpu):
+    uuid = "GPU-00000000-0000-0000-0000-000000000008"
+    measurement = gpu["measurement"] | {"uuid": uuid}
+    document["gpus"].append(
+        gpu | {"uuid": uuid, "index": 8, "ordinal": 8, "measurement": measurement}
+    )
+    document["peers"] = {"ordinals": list(range(9)), "access": [[1] * 9] * 9}
+
+
+def corrupt_a_link(document, _):
+    report = read_data("snapshot_1.0.json")["peer_report"]
+    report["checks"][2]["kernel_write"] = "corrupt"
+    document["peer_report"] = report | {"uuids": [gpu["uuid"] for gpu in document["gpus"][:2]]}
+
+
 PLANTS = {
     "missing_gpu": lose_a_gpu,
+    "extra_gpu": add_a_gpu,
+    "peer_fault": corrupt_a_link,
+    "old_pcie": lambda _, gpu: gpu["last_status"].update(pcie_max_generation=3),
+    "thermal_throttling": lambda _, gpu: gpu["last_status"].update(throttling=["hardware_thermal"]),
+    "power_brake": lambda _, gpu: gpu["last_status"].update(throttling=["power_brake"]),
     "other_driver": lambda document, _: document.update(driver_version="570.86.10"),
     "narrow_pcie": lambda _, gpu: gpu["last_status"].update(pcie_width=8),
     "nvlink_down": lambda _, gpu: gpu.update(nvlink_count=17),
@@ -69,6 +90,56 @@ def test_each_planted_fault_is_found_with_no_false_alarm():
     assert (len(comparison.groups[0].nodes), comparison.ok) == (60, False)
 
 
+@pytest.mark.parametrize(
+    ("kind", "detail"),
+    [
+        ("missing_gpu", "it has 7 working GPUs, not 8"),
+        ("extra_gpu", "it has 9 working GPUs, not 8"),
+        ("old_pcie", "GPU 3 is limited to PCIe gen 3, not 5"),
+        ("narrow_pcie", "GPU 3 has a PCIe link of x8, not x16"),
+        ("peer_fault", "peer verification failed: 1 to 0"),
+    ],
+)
+def test_a_difference_names_what_is_at_fault(kind, detail):
+    comparison = cluster.compare([node("odd", PLANTS[kind]), node("a"), node("b")])
+    assert comparison.odd == {"odd": [cluster.Difference(kind, detail)]}
+
+
+@pytest.mark.parametrize("position", [0, 6])
+def test_a_slot_that_is_always_narrow_hides_no_other(position):
+    def widths(changes):
+        def plant(document, _):
+            for index, width in changes.items():
+                document["gpus"][index]["last_status"]["pcie_width"] = width
+
+        return plant
+
+    usual = {3: 4, 7: 16}
+    odd = node("odd", widths(usual | {position: 8}))
+    (difference,) = cluster.compare([odd], baseline=node("good", widths(usual))).odd["odd"]
+    assert difference.detail == f"GPU {position} has a PCIe link of x8, not x16"
+
+
+def test_a_passed_verification_and_a_moved_narrow_slot_are_no_faults():
+    def verify(document, gpu):
+        corrupt_a_link(document, gpu)
+        document["peer_report"]["checks"][2]["kernel_write"] = "ok"
+
+    def move(document, gpu):
+        gpu["last_status"]["pcie_width"] = 8
+        document["gpus"][7]["last_status"]["pcie_width"] = 16
+
+    assert cluster.compare([node("a"), node("b", verify), node("c", move)]).odd == {}
+
+
+def test_mixed_models_are_not_slow_beside_each_other():
+    def mix(document, gpu):
+        PLANTS["other_model"](document, gpu)
+        PLANTS["slow"](document, gpu)
+
+    assert cluster.compare([node("a", mix), node("b", mix)]).odd == {}
+
+
 def test_a_second_kind_of_node_has_its_own_norm():
     other = mr.Machine.example("v100_cube_mesh")
     comparison = cluster.compare(
@@ -90,6 +161,43 @@ def test_a_baseline_catches_what_all_nodes_share():
     }
 
 
+def test_the_command_takes_a_baseline(tmp_path):
+    good, folder = tmp_path / "good.json", tmp_path / "nodes"
+    node("good").save(good)
+    folder.mkdir()
+    for name in "abcdefgh":
+        node(name, PLANTS["old_pcie"]).save(folder / f"{name}.json")
+    assert command_json("fleet", folder)["ok"] is True
+    assert run_command("fleet", folder, "--baseline", good, status=1).stdout.splitlines() == [
+        f"8 nodes  8 x NVIDIA H100 80GB HBM3, driver {json.loads(HEALTHY)['driver_version']}",
+        "  a, b, c, d, e, f and 2 more",
+        "  GPU 3 is limited to PCIe gen 3, not 5",
+        "",
+    ]
+    refused = run_command("fleet", folder, "--baseline", tmp_path / "absent", status=2)
+    assert refused.stderr == f"mrcudapy: {tmp_path}/absent: No such file or directory\n"
+
+
+def test_expected_hosts_come_from_a_file(tmp_path):
+    node("n1").save(tmp_path / "n1.json")
+    (tmp_path / "hosts").write_text("N1.example\r\nn[2-3]\r\n", "utf-8-sig")
+    result = command_json(
+        "fleet", tmp_path, "--expect", f"@{tmp_path}/hosts", "--expect", "n3", status=1
+    )
+    assert result["errors"] == [{"name": n, "error": "it gave no snapshot"} for n in ("n2", "n3")]
+
+
+def test_an_empty_folder_is_not_a_healthy_fleet(tmp_path):
+    comparison = cluster.compare(cluster.load_all([tmp_path]))
+    assert comparison.errors == [cluster.NodeError(str(tmp_path), "holds no .json file")]
+    assert not comparison.ok
+
+
+def test_one_string_is_not_a_list_of_hosts():
+    with pytest.raises(TypeError, match="expand_hosts"):
+        cluster.compare([], expect="node[1-2]")
+
+
 def test_host_lists():
     assert cluster.expand_hosts("a, r[1-2]n[09-10,7]\r\nb") == [
         "a",
@@ -104,6 +212,8 @@ def test_host_lists():
     for bad in ("n[1-", "n[3-1]", "n[a]", "n[0-99999999999999999999]"):
         with pytest.raises(ValueError, match=r"hosts|range"):
             cluster.expand_hosts(bad)
+    with pytest.raises(ValueError, match="names more than 1,000,000 hosts"):
+        cluster.expand_hosts("r[1-1001]n[1-1000]")
 
 
 def test_the_command_reports_bad_and_absent_files_and_goes_on(tmp_path):
@@ -140,4 +250,4 @@ def test_without_dask_the_error_gives_the_command():
         except ImportError as error:
             print(error)
     """
-    assert 'pip install "mrcudapy[dask]"' in run_python(code)
+    assert run_python(code) == 'gather needs Dask: pip install "mrcudapy[dask]"'

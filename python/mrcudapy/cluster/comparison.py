@@ -39,6 +39,10 @@ class Norm:
             )
             for name in LINKS
         }
+        self.slots = {
+            name: Counter(slot for n in nodes for slot in n.readings.get(name, {}).items())
+            for name in LINKS
+        }
         samples = {
             rate: [v for n in nodes for v in n.readings.get(rate, {}).values()] for rate in RATES
         }
@@ -67,7 +71,9 @@ class Norm:
             # A slot that is narrow on every node is no fault, so each usual value excuses one GPU.
             unmatched = list(self.links[name] or ())
             best = max(unmatched, default=0)
-            for gpu, value in node.readings.get(name, {}).items():
+            # Weakest first; of equals, the one whose slot usually has that value gets the excuse.
+            slots = node.readings.get(name, {}).items()
+            for gpu, value in sorted(slots, key=lambda slot: (slot[1], -self.slots[name][slot])):
                 if value in unmatched:
                     unmatched.remove(value)
                 elif value < min(unmatched, default=best):
