@@ -10,6 +10,11 @@ add_subdirectory(simulator)
 add_subdirectory(cpp)
 add_subdirectory(fuzz)
 
+if(CMAKE_CXX_FLAGS MATCHES --coverage)
+  target_sources(simulated_mrcudapy PRIVATE coverage.cpp)
+  target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=write)
+endif()
+
 # Built by tests against the installed wheel. Here too, for the warnings and clang-tidy.
 add_library(downstream OBJECT downstream/plain/main.cpp)
 target_link_libraries(downstream PRIVATE mrcudapy)

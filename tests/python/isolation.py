@@ -4,7 +4,6 @@ CUDA starts once in a process and reads its environment then, so tests cannot sh
 parent only imports mrcudapy, which leaves it safe to fork. A crash or a hang fails one test.
 """
 
-import ctypes
 import faulthandler
 import os
 import pickle
@@ -15,6 +14,8 @@ import warnings
 
 import pytest
 from _pytest.runner import runtestprotocol
+
+from support import end_fork
 
 TIME_LIMIT_S = 300
 
@@ -29,10 +30,7 @@ def run_in_child(item, results):
     except BaseException:
         traceback.print_exc(file=sys.__stderr__)
     finally:
-        if "COVERAGE_PROCESS_START" in os.environ:  # C++ coverage is written by exit handlers.
-            sys.modules["coverage"].Coverage.current().save()
-            ctypes.CDLL(None).exit(0)
-        os._exit(0)
+        end_fork()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -19,6 +19,14 @@ TESTS = Path(__file__).resolve().parent.parent
 SIMULATOR_DIR = (
     Path(os.environ["SIMULATOR_DIR"]).resolve() if "SIMULATOR_DIR" in os.environ else None
 )
+RATES = {
+    "upload": 50e9,
+    "download": 40e9,
+    "memory": 1000e9,
+    "peer": 200e9,
+    "fp32": 2e8,
+    "fp64": 1e8,
+}
 
 
 def has_real_gpu():
@@ -36,6 +44,16 @@ def machine_file(name):
 def changed_gpus(name, changes):
     """The GPUs of a machine file, with `changes[position]` laid over each."""
     return [{**gpu, **changes.get(i, {})} for i, gpu in enumerate(machine_file(name)["gpus"])]
+
+
+def small(name, free_mib=8, count=None, **changes):
+    """GPUs so small that the simulator can run the real kernels on them."""
+    tiny = {
+        "total_memory": (526 + free_mib) << 20,
+        "rates": RATES,
+        "attributes": {"MultiProcessorCount": 1, "L2CacheSize": 1024},
+    }
+    return [gpu | tiny | changes for gpu in machine_file(name)["gpus"]][:count]
 
 
 class Simulator:
@@ -87,6 +105,15 @@ def run_python(code, **environment):
     return done.stdout.strip()
 
 
+def end_fork():
+    """Leave a forked child at once, but keep its coverage."""
+    if "COVERAGE_PROCESS_START" in os.environ:
+        with contextlib.suppress(Exception):  # A child that changed its user may not write.
+            sys.modules["coverage"].Coverage.current().save()
+            ctypes.CDLL(None).exit(0)  # Exit handlers write the C++ counts.
+    os._exit(0)
+
+
 def in_fork(function):
     """What `function` returns, or the exception it raises, in a forked child."""
     read_end, write_end = os.pipe()
@@ -101,7 +128,7 @@ def in_fork(function):
                 result = error
             os.write(write_end, pickle.dumps(result))
         finally:
-            os._exit(0)
+            end_fork()
     os.close(write_end)
     with os.fdopen(read_end, "rb") as pipe:
         saved = pipe.read()
@@ -140,6 +167,16 @@ def child_processes():
         with contextlib.suppress(OSError):
             found += [int(path.parent.name)] * (parent in path.read_text())
     return found
+
+
+def cuda_helper_of(parent):
+    for path in Path("/proc").glob("[0-9]*"):
+        try:
+            if f"\0{parent}\0cuda\0" in (path / "cmdline").read_text(errors="replace"):
+                return path
+        except OSError:
+            continue
+    return None
 
 
 def wait_until(condition, seconds=30):

@@ -1,29 +1,26 @@
 """The helper's crash, hang or absence is a result, and it leaves nothing behind."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
 import mrcudapy as mr
-from support import SIMULATOR_DIR, child_processes, interrupt_soon, run_python, wait_until
+from support import (
+    SIMULATOR_DIR,
+    child_processes,
+    cuda_helper_of,
+    interrupt_soon,
+    run_python,
+    wait_until,
+)
 
 HANG = [{"call": "cudaGetDeviceCount", "sleep": 1000}]
-
-
-def cuda_helper_of(parent):
-    for path in Path("/proc").glob("[0-9]*"):
-        try:
-            if f"\0{parent}\0cuda\0" in (path / "cmdline").read_text(errors="replace"):
-                return path
-        except OSError:
-            continue
-    return None
 
 
 @pytest.mark.parametrize(
@@ -49,6 +46,35 @@ def test_a_missing_helper(simulate, tmp_path):
     output = run_python(code, LD_LIBRARY_PATH=f"{tmp_path}:{SIMULATOR_DIR}")
     assert output.startswith("1 ")
     assert "mrcudapy-helper' could not be started: No such file" in output
+
+
+def test_run_by_hand_it_says_what_to_run(simulate):
+    done = subprocess.run([SIMULATOR_DIR / "mrcudapy-helper"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "mrcudapy starts this program itself. Try `mrcudapy doctor`.\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        (
+            f'shift; exec "{SIMULATOR_DIR}/mrcudapy-helper" 0.0.1 "$@"',
+            "mrcudapy was upgraded while this program ran; restart it$",
+        ),
+        ("echo nonsense >&3", "the helper's answer made no sense: "),
+        ("exit 3", "the helper ended early with status 3$"),
+    ],
+    ids=["upgraded", "garbled", "silent"],
+)
+def test_a_helper_that_is_not_ours(simulate, tmp_path, script, problem):
+    simulate("h100")
+    shutil.copy((SIMULATOR_DIR / "libmrcudapy.so").resolve(), tmp_path)
+    helper = tmp_path / "mrcudapy-helper"
+    helper.write_text(f"#!/bin/sh\n{script}\n")
+    helper.chmod(0o755)
+    code = "import mrcudapy as mr; print(mr.capture().evidence.helper_problem)"
+    output = run_python(code, LD_LIBRARY_PATH=f"{tmp_path}:{SIMULATOR_DIR}")
+    assert re.match(f"asking NVML: {problem}", output)
 
 
 def test_a_chatty_driver_is_not_heard(simulate):

@@ -1,5 +1,8 @@
+import contextlib
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -10,30 +13,13 @@ from support import (
     child_processes,
     command_json,
     interrupt_soon,
-    machine_file,
+    read_data,
     run_command,
+    small,
 )
 
 V = mr.PeerVerdict
-RATES = {
-    "upload": 50e9,
-    "download": 40e9,
-    "memory": 1000e9,
-    "peer": 200e9,
-    "fp32": 2e8,
-    "fp64": 1e8,
-}
 FIGURES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
-
-
-def small(name, free_mib=8, count=None, **changes):
-    """GPUs so small that the simulator can run the real kernels on them."""
-    tiny = {
-        "total_memory": (526 + free_mib) << 20,
-        "rates": RATES,
-        "attributes": {"MultiProcessorCount": 1, "L2CacheSize": 1024},
-    }
-    return [gpu | tiny | changes for gpu in machine_file(name)["gpus"]][:count]
 
 
 @pytest.fixture
@@ -79,7 +65,8 @@ def test_results_are_kept_in_a_snapshot(probed, tmp_path):
         == saved["gpus"][0]["measurement"]["uuid"]
         == saved["gpus"][0]["uuid"]
     )
-    assert "No fault in" in run_command("verify", "--from", path).stdout
+    count = len(saved["peer_report"]["checks"])
+    assert f"No fault in {count} direction" in run_command("verify", "--from", path).stdout
     assert "Memory, read + write" in run_command("bench", "--from", path).stdout
 
 
@@ -191,6 +178,67 @@ def test_the_command_draws_the_fault(simulate):
     assert "0 to 1: kernel write: the bytes that arrived are wrong" in done.stdout
     assert done.stderr == "Verifying\n"
     assert command_json("verify", "1")["ok"] is True
+
+
+def test_a_link_of_unknown_speed_has_no_peak(simulate):
+    simulate("h100", gpus=small("h100", status={"pcie_max_generation": 99}))
+    result = mr.measure(mr.scan().visible[0])
+    assert (result.upload_gb_s.peak, result.download_gb_s.peak) == (None, None)
+    assert result.upload_gb_s.median == pytest.approx(50, rel=1e-3)
+
+
+@pytest.mark.parametrize(("pair", "bad"), [((2, 0), 2), ((0, -1), -1)])
+def test_a_position_outside_a_report_is_named(pair, bad):
+    report = mr.Machine.from_json(json.dumps(read_data("snapshot_1.0.json"))).peer_report
+    with pytest.raises(IndexError, match=f"^position {bad} is outside a report on 2 GPUs$"):
+        report[pair]
+
+
+def test_bench_reports_a_failing_gpu_and_measures_the_rest(simulate):
+    gpus = small("driver_525")
+    gpus[0]["wrong_arithmetic"] = True
+    simulate("driver_525", gpus=gpus)
+    done = run_command("bench", status=1)
+    first, problem, second = done.stderr.splitlines()
+    assert (first, second) == ("Measuring GPU 0", "Measuring GPU 1")
+    assert "arithmetic gave a wrong result" in problem
+    rows = [line.split() for line in done.stdout.splitlines()]
+    assert [row[1] for row in rows if row[:1] == ["GPU"]] == ["1"]
+    assert ["Upload,", "pinned", "50", "GB/s", "50", "-", "50", "63", "79%"] in rows
+
+
+def test_probing_no_gpu_is_a_failed_check(simulate):
+    simulate("no_gpu")
+    assert "No CUDA device found" in run_command("bench", status=1).stdout
+    assert command_json("bench", status=1) == {"measurements": []}
+    assert "there is no GPU to verify" in run_command("verify", status=1).stderr
+
+
+def test_a_failed_copy_has_no_figures(simulate):
+    fault = {"from": 0, "to": 1, "kind": "copy", "effect": "error"}
+    simulate("driver_525", gpus=small("driver_525", 1), link_faults=[fault])
+    rows = [line.split() for line in run_command("verify", status=1).stdout.splitlines()]
+    assert [row[1:] for row in rows if len(row) == 3 and row[0] == "0"] == [
+        ["+++", "F++"],
+        ["1000", "-"],
+        ["2.0", "-"],
+    ]
+
+
+def test_on_a_terminal_progress_is_one_line_that_is_then_wiped(simulate):
+    simulate("driver_525", gpus=small("driver_525", 1))
+    screen, terminal = os.openpty()
+    subprocess.check_output([sys.executable, "-m", "mrcudapy", "verify"], stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):  # A terminal ends with EIO.
+        while part := os.read(screen, 4096):
+            shown += part
+    before, *updates, after = shown.decode().split("\r\x1b[K")
+    assert (before, after, b"\n" in shown, len(updates) >= 4) == ("", "", False, True)
+    assert [line.split()[:2] for line in updates] == [
+        ["Verifying", f"[{n + 1}/{len(updates)}]"] for n in range(len(updates))
+    ]
 
 
 def test_only_live_visible_gpus_are_probed(simulate):
