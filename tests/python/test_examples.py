@@ -1,17 +1,25 @@
 """The examples, and every Python block in the manual, run as written."""
 
 import os
+import re
 
 import pytest
 
-from support import SIMULATOR_DIR, TESTS, manual_blocks, run_python
+import mrcudapy as mr
+from support import SIMULATOR_DIR, TESTS, manual_blocks, run_python, small
 
 EXAMPLES = TESTS.parent / "examples"
 BLOCKS = manual_blocks()
 
 
 def test_describe(gpu):
-    assert "cores and MemoryInfo(" in run_python((EXAMPLES / "describe.py").read_text())
+    *listed, groups, last = run_python((EXAMPLES / "describe.py").read_text()).splitlines()
+    machine = mr.scan()
+    assert [line.split(" (")[0] for line in listed] == [
+        f"{each.ordinal} {each.name}" for each in machine.visible
+    ]
+    assert groups == f"groups with peer access: {machine.peers.cliques()}"
+    assert re.fullmatch(r".+ has \d+ cores and MemoryInfo\(free=\d+, total=\d+\)", last)
 
 
 def test_pair_distances(real_gpu):
@@ -19,15 +27,27 @@ def test_pair_distances(real_gpu):
     assert output == "4498500 pairs, as NumPy counts them"
 
 
+def broken_promises(code, output):
+    """A comment such as "# prints: 3" promises a whole line, after that of the promise before."""
+    lines = iter(output.splitlines())
+    return [text for text in re.findall(r"# prints: (.*)", code) if text not in lines]
+
+
+@pytest.mark.parametrize(
+    ("output", "broken"),
+    [("1\nother\n2", []), ("1\n12", ["2"]), ("2\n1", ["2"]), ("", ["1", "2"])],
+)
+def test_promises_are_whole_lines_in_order(output, broken):
+    assert broken_promises("a()  # prints: 1\nb()  # prints: 2\n", output) == broken
+
+
 @pytest.mark.parametrize("name", BLOCKS)
-def test_the_manual(gpu, name, tmp_path):
+def test_the_manual(gpu, name, tmp_path, request):
+    if SIMULATOR_DIR and "verify_peers" in BLOCKS[name]:  # At full size, a step can time out.
+        request.getfixturevalue("simulate")("h100", gpus=small("h100"))
     if "distributed" in BLOCKS[name]:
         pytest.importorskip("distributed")
     os.chdir(tmp_path)
     output = run_python(BLOCKS[name])
-    # A comment such as "# prints: 3" is a promise. The simulator runs no compiled kernel.
-    promised = [
-        line.split("# prints: ")[1] for line in BLOCKS[name].splitlines() if "# prints: " in line
-    ]
-    if not (SIMULATOR_DIR and "Kernel(" in BLOCKS[name]):
-        assert [text for text in promised if text not in output] == []
+    if not (SIMULATOR_DIR and "Kernel(" in BLOCKS[name]):  # The simulator runs no compiled kernel.
+        assert broken_promises(BLOCKS[name], output) == [], output
