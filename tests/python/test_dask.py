@@ -1,5 +1,6 @@
 """A real cluster of processes, on loopback, over simulated machines."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -77,3 +78,29 @@ def test_each_worker_leases_a_gpu_of_its_own(simulate):
             mr.lease()
         client.unregister_worker_plugin(cluster.LeaseGpu.name)
         assert len(mr.lease(mr.Requirements(2)).gpus) == 2
+
+
+def test_the_plugin_restores_the_environment_and_serves_one_worker(simulate):
+    pytest.importorskip("distributed")
+    simulate("driver_525")
+    os.environ["CUDA_VISIBLE_DEVICES"] = "1"
+    before, first, second = dict(os.environ), cluster.LeaseGpu(), cluster.LeaseGpu()
+    asyncio.run(first.setup(None))
+    with pytest.raises(RuntimeError, match="one worker in each process"):
+        asyncio.run(second.setup(None))
+    second.teardown(None)
+    gpu = cluster.worker_gpu()
+    assert (gpu.index, os.environ["CUDA_VISIBLE_DEVICES"]) == (1, gpu.uuid)
+    first.teardown(None)
+    assert (dict(os.environ), mr.lease_holders(gpu)) == (before, [])
+    with pytest.raises(RuntimeError, match="register the LeaseGpu plugin first"):
+        cluster.worker_gpu()
+
+
+def test_bad_arguments_are_refused():
+    pytest.importorskip("distributed")
+    with pytest.raises(ValueError, match="a worker leases one GPU, not 2"):
+        cluster.LeaseGpu(mr.Requirements(2))
+    for timeout in (0, float("nan")):
+        with pytest.raises(ValueError, match=f"timeout must be above 0, not {timeout}"):
+            cluster.gather(None, timeout)

@@ -93,6 +93,7 @@ def test_fixed_facts_are_read_once_and_the_compute_mode_is_live(simulate):
     facts = [
         n for n, p in vars(mr.Device).items() if isinstance(p, property) and "Cost" not in p.__doc__
     ]
+    assert {"name", "total_memory", "clock_mhz"} < set(facts)
     first = [getattr(device, name) for name in facts]
     calls = simulator.calls
     assert [getattr(mr.Device(0), name) for name in facts] == first
@@ -157,6 +158,13 @@ def test_an_ambiguous_prefix_names_its_matches(simulate):
     simulate("hgx_h100", gpus=changed_gpus("hgx_h100", uuids))
     with pytest.raises(mr.DeviceNotFoundError, match="ambiguous: it matches devices 2, 5"):
         mr.Device("GPU-abcd")
+
+
+def test_a_missing_device_names_the_mask(simulate):
+    simulate("hgx_h100")
+    os.environ["CUDA_VISIBLE_DEVICES"] = "3"
+    with pytest.raises(mr.DeviceNotFoundError, match=r"1 device \(CUDA_VISIBLE_DEVICES is '3'\)"):
+        mr.Device(3)
 
 
 def test_slices_have_their_own_uuids(simulate):

@@ -5,11 +5,12 @@ import random
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 import mrcudapy as mr
-from support import changed_gpus, in_fork, interrupt_soon, run_python, wait_until
+from support import changed_gpus, in_fork, interrupt_soon, pickled_copies, run_python, wait_until
 
 FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -30,6 +31,9 @@ def test_a_lease_excludes_until_it_ends(gpu):
             with pytest.raises(mr.SelectionError, match=f"leased by pid {os.getpid()}"):
                 attempt()
         (holder,) = mr.lease_holders(held.gpus[0])
+        assert pickled_copies(holder) == [holder] * 6
+        assert holder.command == Path("/proc/self/comm").read_text().strip()
+        assert holder.user == Path("/proc/self").owner()
         assert (holder.pid, holder.share, bool(holder.command), bool(holder.user)) == (
             os.getpid(),
             1,
@@ -63,7 +67,7 @@ def test_it_is_all_or_nothing(simulate):
 def test_waiting_ends_when_it_is_hopeless_or_interrupted(simulate):
     simulate("driver_525")
     for need in (mr.Requirements(3), mr.Requirements(min_free_memory=1 << 40)):
-        with pytest.raises(mr.SelectionError):
+        with pytest.raises(mr.SelectionError, match=r"wanted, but [02] of 2 fit"):
             mr.lease(need, timeout=float("inf"))
     with mr.lease(everything()):
         interrupt_soon()
@@ -97,6 +101,28 @@ def test_a_forked_worker_does_not_strand_a_released_lease(gpu):
     left = holders()
     worker.kill()
     assert left == {}
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_exec_ends_a_lease_unless_it_is_kept(simulate, kept):
+    simulate("h100")
+    code = f"""
+        import os, sys, mrcudapy
+        held = mrcudapy.lease()
+        if {kept}:
+            held.keep_across_exec()
+        then = "import mrcudapy as mr; print(len(mr.lease_holders(mr.scan().gpus[0])))"
+        os.execv(sys.executable, [sys.executable, "-c", then])
+    """
+    assert run_python(code) == str(int(kept))
+
+
+def test_a_released_lease_cannot_be_kept(gpu):
+    with mr.lease() as held:
+        held.keep_across_exec()
+    assert holders() == {}
+    with pytest.raises(RuntimeError, match="this lease has been released"):
+        held.keep_across_exec()
 
 
 def test_a_job_reuses_its_own_lease_and_spreads_inside_it(simulate):
@@ -133,7 +159,9 @@ def test_nothing_in_the_folder_is_touched(simulate, lock_folder, tmp_path):
     assert len(mr.lease(everything()).gpus) == 2
     assert ((tmp_path / "precious").read_text(), lock_folder.stat().st_mtime_ns) == ("mine", before)
     fcntl.lockf(stuck, fcntl.LOCK_SH)
-    assert "another program's lock" in str(in_fork(mr.select))
+    refusal = in_fork(mr.select)
+    assert isinstance(refusal, mr.SelectionError)
+    assert "another program's lock" in str(refusal)
 
 
 def test_a_lock_folder_that_is_a_pipe_is_an_error(simulate, lock_folder):

@@ -104,6 +104,13 @@ def test_access_is_directional(simulate):
         mr.PeerMatrix([1, 1])
 
 
+def test_a_link_that_cannot_be_described_is_named(simulate):
+    simulate("driver_525", faults=[{"call": "cudaDeviceGetP2PAttribute", "error": 999}])
+    with pytest.raises(mr.CudaError, match=r"link from device 0 .* to device 1 ") as caught:
+        mr.PeerMatrix()
+    assert caught.value.code == 999
+
+
 def test_repeating_is_harmless_but_rcuda_keeps_the_errors(simulate):
     simulator = simulate("hgx_h100")
     for _ in range(2):
@@ -159,6 +166,7 @@ def test_it_is_a_value():
         ([[0, 2], [1, 0]], None, r"access\[0\]\[1\] must be 0 or 1, not 2"),
         ([[0, 2**80], [1, 0]], None, str(2**80)),
         ([[0]], [["X"], ["X"]], "links has 2 rows"),
+        ([[0] * 1025] * 1025, None, "at most 1024 GPUs, not 1025"),
         (
             [[0, 1], [1, 0]],
             [["X", "NV"], ["PIX", "X"]],
@@ -175,7 +183,7 @@ def test_bad_rows_are_named(access, links, message):
 @pytest.mark.parametrize("number", [-1, 9, 2**80])
 def test_bad_sizes_and_positions_are_named(number):
     matrix = published("hgx_h100")
-    with pytest.raises(ValueError, match=str(number)):
+    with pytest.raises(ValueError, match=rf"(?<![\d-]){number}\b"):
         matrix.best_group(number)
-    with pytest.raises(IndexError, match=str(number)):
+    with pytest.raises(IndexError, match=rf"(?<![\d-]){number}\b"):
         matrix[0, number]

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from argparse import ArgumentTypeError
+from pathlib import Path
 
 import pytest
 
@@ -104,6 +105,13 @@ def test_run_binds_to_the_gpus_own_cpus(simulate):
     simulate("faster_card_last")
     done = run_command("run", "--bind-cpus", "grep", "Cpus_allowed_list", "/proc/self/status")
     assert done.stdout.split()[1] == "1"
+
+
+def test_run_says_when_it_cannot_bind(simulate):
+    simulate("driver_525")
+    done = run_command("run", "--bind-cpus", "grep", "Cpus_allowed_list", "/proc/self/status")
+    assert done.stderr == "mrcudapy: no allowed CPU is known to be near; not binding\n"
+    assert done.stdout in Path("/proc/self/status").read_text().splitlines(keepends=True)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ def ordinals(need, machine=None):
         ("9.0", "12.4", ["sm_80", "compute_80"], (12, 9), "only PTX"),
         ("9.0", "12.4", None, (12, 9), None),
         ("9.0", "12.8", ["sm_90"], (13, 0), "needs driver 580"),
+        ("9.0", "13.0", ["sm_90"], (14, 0), "CUDA 14.0 needs a newer driver"),
         ("7.0", "13.0", None, (13, 0), "no longer supports capability 7.0"),
         ("9.0", None, None, (12, 0), "unknown"),
     ],

@@ -4,13 +4,14 @@ import pickle
 import re
 import resource
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrcudapy as mr
-from support import TESTS, changed_gpus
+from support import TESTS, changed_gpus, interrupt_soon
 
 FIXTURES = sorted((TESTS / "python" / "data").glob("snapshot_*.json"))
 CLEAN = FIXTURES[0].read_text()
@@ -105,6 +106,9 @@ BAD = {
     "gpus[0].last_status.power_w: expected a number": edited("gpus/0/last_status/power_w", True),
     "gpus[1].uuid: is also an earlier": edited("gpus/1/uuid", json.loads(CLEAN)["gpus"][0]["uuid"]),
     "gpus[1].ordinal: is negative, or also": edited("gpus/1/ordinal", 0),
+    "gpus[1].hidden_reason: is set, but": edited("gpus/1/hidden_reason", "masked"),
+    "peer_report.checks: must have 4 entries": edited("peer_report/checks/3", ...),
+    "peer_report.checks[1]: is out of order": edited("peer_report/checks/1/peer", 0),
     "peers.ordinals: must be the visible": edited("gpus/1", ...),
     "peers: access must be 2 x 2": edited("peers/access/1", [0]),
     "peers: links[0][1]: unknown link label": edited("peers/links/0/1", "WIFI"),
@@ -144,6 +148,25 @@ def test_a_failed_save_loses_nothing(tmp_path):
         mr.Machine.example("h100").save(path)
     resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [(each.name, each.read_text()) for each in folder.iterdir()] == [("m.json", "precious")]
+
+
+def test_saving_to_a_pipe_leaves_it_a_pipe(tmp_path):
+    machine, path = mr.Machine.example("hgx_h100"), tmp_path / "pipe"
+    os.mkfifo(path)
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(path.read_text)
+        machine.save(path)
+    assert (received.result(), path.is_fifo()) == (machine.to_json(), True)
+
+
+@pytest.mark.parametrize("other_end_is_open", [False, True])
+def test_ctrl_c_ends_the_wait_for_a_pipe(tmp_path, other_end_is_open):
+    os.mkfifo(tmp_path / "pipe")
+    if other_end_is_open:
+        os.open(tmp_path / "pipe", os.O_RDWR)
+    interrupt_soon()
+    with pytest.raises(KeyboardInterrupt):
+        mr.Machine.load(tmp_path / "pipe")
 
 
 def test_saving_keeps_a_link_and_the_mode(tmp_path):
@@ -194,12 +217,14 @@ def test_anonymizing_is_thorough_and_consistent(simulate):
         *(gpu["uuid"][4:12] for gpu in gpus),
         *(gpu["uuid"][-12:] for gpu in gpus),
     ]
+    assert [secret for secret in secrets if secret not in machine.to_json().lower()] == []
     assert [secret for secret in secrets if secret in clean.to_json().lower()] == []
     assert clean == machine.anonymized() == mr.Machine.from_json(clean.to_json())
     mask = mr.parse_visible_devices(
         clean.evidence.visible_devices, [gpu.uuid for gpu in clean.gpus]
     )
     assert mask.indices == [2, 0]
+    assert len(clean.gpus[0].last_status.processes) == 1
     assert clean.gpus[0].last_status.processes == clean.gpus[2].last_status.processes
     assert (clean.peers, clean.gpus[0].params()) == (machine.peers, machine.gpus[0].params())
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrcudapy as mr
-from support import SIMULATOR_DIR, changed_gpus, read_data, run_python
+from support import SIMULATOR_DIR, changed_gpus, pickled_copies, read_data, run_python
 
 UUID = "GPU-70456e4a-68f4-ce88-b2f3-ad45345813dd"
 EIGHT = [f"GPU-{'aabbcdef'[i]}{i}000000-0000-0000-0000-000000000000" for i in range(8)]
@@ -106,6 +106,7 @@ def test_it_agrees_with_the_driver_on_generated_values(request):
 def test_each_odd_entry_gets_a_note(value, indices, error, notes):
     result = mr.parse_visible_devices(value, EIGHT)
     assert (result.indices, result.error_code) == (indices, error)
+    assert pickled_copies(result) == [result] * 6
     assert all(part in note for part, note in zip(notes, result.notes, strict=True))
 
 
