@@ -60,7 +60,9 @@ def test_every_name_of_a_device_finds_it(driver):
 def test_a_bad_name_lists_what_exists(driver, name):
     with pytest.raises(mr.DeviceNotFoundError) as caught:
         mr.Device(name)
-    assert str(name) in str(caught.value)
+    assert re.search(
+        rf"^there is no CUDA device '?#?{re.escape(str(name))}'?\. ", str(caught.value)
+    )
     assert all(device.uuid in str(caught.value) for device in mr.devices())
     assert (caught.value.code, caught.value.name) == (101, "cudaErrorInvalidDevice")
 
@@ -165,7 +167,9 @@ def test_a_forked_child_is_told_about_fork(driver):
 
 def test_fork_is_named_when_another_library_started_cuda(driver):
     assert driver.cuInit(0) == 0
-    assert "fork" in str(in_fork(lambda: mr.Device(0).memory_info()))
+    error = in_fork(lambda: mr.Device(0).memory_info())
+    assert (type(error), error.code) == (mr.CudaError, 3)
+    assert "fork" in str(error)
 
 
 def test_available_memory_keeps_a_reserve(driver):

@@ -62,6 +62,7 @@ def test_a_snapshot_gives_the_same_answers(driver, tmp_path):
     run_command("snapshot", path)
     assert command_json("topo", "--from", path)["access"] == command_json("topo")["access"]
     saved, live = (command_json("show", *source)["gpus"] for source in (["--from", path], []))
+    assert {gpu["params"]["WarpSize"] for gpu in saved} == {32}
     assert [gpu["params"] for gpu in saved] == [gpu["params"] for gpu in live]
     assert json.loads(path.read_text())["gpus"][0]["name"] in run_command().stdout
 

@@ -41,7 +41,9 @@ def test_a_new_verdict_is_unknown_and_never_ok(later, tmp_path):
     saved = json.loads((tmp_path / "m.json").read_text())["peer_report"]["checks"][1]
     assert (saved["kernel_read"], saved["exact"]) == ("failed", {"kernel_read": "unknown"})
     assert mr.Machine.load(tmp_path / "m.json") == machine
-    assert "unknown" in run_command("verify", "--from", tmp_path / "m.json", status=1).stdout
+    lines = run_command("verify", "--from", tmp_path / "m.json", status=1).stdout.splitlines()
+    assert "0 +++ +?+" in lines
+    assert any(line.endswith("? unknown") for line in lines)
 
 
 def test_an_exact_value_overrides_its_stand_in(later):
