@@ -125,6 +125,7 @@ def test_topo_of_too_many_groups_lists_none():
 
 def test_ctrl_c_is_quiet(simulate):
     simulate("h100", faults=[{"call": "cudaGetDeviceCount", "sleep": 1000}])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell ignores it for background jobs.
     with subprocess.Popen(
         [sys.executable, "-m", "mrcudapy", "doctor"], stderr=subprocess.PIPE
     ) as process:
