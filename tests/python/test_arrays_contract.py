@@ -33,6 +33,10 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "1.24.0",
+    reason="compares with strict=True, of NumPy 1.24",
+)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "i1"])
 def test_any_layout_goes_up_and_comes_down(gpu, layout, dtype):
@@ -108,6 +112,9 @@ def test_threads_agree_on_the_first_overflow(gpu, size):
         mr.upload(values)
 
 
+@pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "1.24.0", reason="NumPy 1.23 takes ragged lists"
+)
 def test_bad_arguments_are_named(gpu):
     on_device = mr.upload(np.zeros((2, 3), "f4"))
     for call, error, message in [

@@ -1,5 +1,6 @@
 """The oldest NVRTC that we declare, the one that `[compile]` gives, and PyTorch's."""
 
+import importlib.metadata
 import os
 import sys
 from pathlib import Path
@@ -9,13 +10,14 @@ import pytest
 from support import run_python
 
 
-@pytest.mark.parametrize("version", ["12.0", "12.9", "13.0"])
+@pytest.mark.parametrize("version", ["12.0", "installed", "13.0"])
 def test_each_compiles_and_launches(gpu, version):
     folder = Path(sys.prefix) / f"nvrtc-{version}"
-    if version != "12.9" and not folder.exists():
+    if version != "installed" and not folder.exists():
         pytest.skip("needs the NVRTCs that scripts/setup installs")
-    if version == "12.9":
+    if version == "installed":
         pytest.importorskip("nvidia.cuda_nvrtc")
+        version = ".".join(importlib.metadata.version("nvidia-cuda-nvrtc-cu12").split(".")[:2])
     code = """
         import mrcudapy as mr
         source = "__global__ void k(char (*)[__CUDACC_VER_MAJOR__ * 10 + __CUDACC_VER_MINOR__]) {}"
