@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "capture.hpp"
 #include "work.hpp"
 
 using namespace simulator;
@@ -105,5 +106,28 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute* att
                 answer = ordinal_of(found->gpu);
         }
         return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
+    return call(__func__, [&] {
+        const auto found = work().streams.find(hStream);
+        if (found == work().streams.end()) return CUDA_ERROR_INVALID_HANDLE;
+        *pctx = reinterpret_cast<CUcontext>(found->second->gpu);
+        return CUDA_SUCCESS;
+    });
+}
+
+CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent) {
+    return call(__func__, [&]() -> int {
+        auto* gpu = reinterpret_cast<Gpu*>(hCtx);
+        Event& event = work().events.at(hEvent);
+        if (event.gpu != gpu) return CUDA_ERROR_INVALID_HANDLE;
+        if (const int error = check_context_call(*gpu)) return error;
+        event = {gpu};
+        for (const auto& queue : queues()) {
+            if (queue->gpu == gpu) event.points.push_back(queue->end());
+        }
+        return gpu->sticky_error;
     });
 }

@@ -1,4 +1,4 @@
-// The built-in kernels, compiled as host C++ and run one thread after another.
+// The built-in kernels and the tests' own, compiled as host C++ and run one thread after another.
 
 #include <bit>
 #include <cmath>
@@ -24,6 +24,7 @@ using std::fma;
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "probe/kernels/probe.cu"
+#include "slow_step.cu"
 #include "transfer/kernels/widen.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
@@ -45,9 +46,32 @@ std::function<void()> bind_launch(void (*kernel)(Parameters...), dim3 grid, dim3
     };
 }
 
+/// slow_step in two halves, so that two which overlap lose an update, as on a real GPU.
+Task read_then_write(void** args, Gpu& gpu) {
+    const auto on_device = [&gpu](const void* address) {
+        threadIdx.x = 0;
+        if (allocation_at(address, sizeof(int)) == nullptr)
+            gpu.sticky_error = cudaErrorIllegalAddress;
+        return gpu.sticky_error == 0;
+    };
+    int* out = *static_cast<int**>(args[0]);
+    const int* in = *static_cast<int**>(args[1]);
+    const int times = *static_cast<int*>(args[2]);
+    const int plus = *static_cast<int*>(args[3]);
+    const auto value = std::make_shared<int>();
+    return {.run =
+                [=] {
+                    if (on_device(out)) slow_step(out, value.get(), times, plus, 0);
+                },
+            .begin =
+                [=] {
+                    if (on_device(in)) *value = *in;
+                }};
+}
+
 }  // namespace
 
-Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, const Gpu& gpu) {
+Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, Gpu& gpu) {
     const auto launch = [&](auto* kernel, double seconds = 2e-6) {
         return Task{bind_launch(kernel, grid, block, args), seconds};
     };
@@ -66,6 +90,7 @@ Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args
     if (name == "find_mismatch") return launch(find_mismatch);
     if (name == "multiply_add_32") return arithmetic(multiply_add_32, "fp32");
     if (name == "multiply_add_64") return arithmetic(multiply_add_64, "fp64");
+    if (name == "slow_step") return read_then_write(args, gpu);
     if (name != "copy_words") return {};
     auto* out = *static_cast<std::byte**>(args[1]);
     const Gpu& from = *allocation_at(*static_cast<void**>(args[0]), 1)->gpu;

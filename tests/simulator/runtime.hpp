@@ -2,7 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
-#include "state.hpp"
+#include "capture.hpp"
+#include "work.hpp"
 
 namespace simulator {
 
@@ -20,7 +21,18 @@ inline cudaError_t on_device(const char* name, int ordinal, const std::function<
 }
 
 inline cudaError_t in_context(const char* name, const std::function<int(Gpu&)>& body) {
-    return static_cast<cudaError_t>(enter_context(name, body));
+    return static_cast<cudaError_t>(enter_context(
+        name, [&](Gpu& gpu) { return gpu.sticky_error != 0 ? gpu.sticky_error : body(gpu); }));
+}
+
+inline cudaError_t on_stream(const char* name, cudaStream_t stream,
+                             const std::function<int(Queue&)>& body) {
+    return in_context(name, [&](Gpu& gpu) -> int {
+        const auto queue = queue_of(stream, gpu);
+        if (!queue) return cudaErrorInvalidResourceHandle;
+        const int error = check_legacy_use(*queue);
+        return error != 0 ? error : body(*queue);
+    });
 }
 
 /// in_context(), for a call that frees something. No fault applies: nothing could be done about it.

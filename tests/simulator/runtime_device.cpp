@@ -19,6 +19,8 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr,
         if (std::cmp_greater(cudaVersion, machine().cuda_version())) return cudaErrorInvalidValue;
         *funcPtr = dlsym(driver_library(), (std::string(symbol) + "_v2").c_str());
         if (*funcPtr == nullptr) *funcPtr = dlsym(driver_library(), symbol);
+        if (cudaVersion < 12050 && std::string_view(symbol) == "cuCtxRecordEvent")
+            *funcPtr = nullptr;
         return cudaSuccess;
     });
 }

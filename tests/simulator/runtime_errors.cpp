@@ -27,6 +27,9 @@ const char* cudaGetErrorName(cudaError_t error) {
         NAME(cudaErrorSystemNotReady),
         NAME(cudaErrorSystemDriverMismatch),
         NAME(cudaErrorCompatNotSupportedOnDevice),
+        NAME(cudaErrorStreamCaptureUnsupported),
+        NAME(cudaErrorStreamCaptureInvalidated),
+        NAME(cudaErrorStreamCaptureImplicit),
         NAME(cudaErrorUnknown),
     };
 #undef NAME

@@ -1,6 +1,9 @@
-// The runtime's libraries and launches. Only built-in kernels run; others are recorded.
+// The runtime's libraries and launches. Only the kernels of kernels.cpp run; others are recorded.
+
+#include <elf.h>
 
 #include <list>
+#include <span>
 
 #include "runtime.hpp"
 #include "work.hpp"
@@ -11,8 +14,24 @@ namespace {
 
 struct Kernel {
     std::string name;
-    int shared_memory_limit = 48 << 10;
+    int static_shared_memory = 0;
+    /// Of dynamic shared memory.
+    int shared_memory_limit = (48 << 10) - static_shared_memory;
 };
+
+/// A cubin has a section for each kernel's.
+int static_shared_memory(const char* image, const std::string& kernel) {
+    if (!std::string_view(image).starts_with(ELFMAG)) return 0;
+    const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(image);
+    const std::span sections(reinterpret_cast<const Elf64_Shdr*>(image + header.e_shoff),
+                             header.e_shnum);
+    for (const Elf64_Shdr& section : sections) {
+        if (image + sections[header.e_shstrndx].sh_offset + section.sh_name ==
+            ".nv.shared." + kernel)
+            return static_cast<int>(section.sh_size);
+    }
+    return 0;
+}
 
 Json recorded_arguments(void** args) {
     Json all = Json::array();
@@ -33,7 +52,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code,
         const std::string_view text = static_cast<const char*>(code);
         if (!text.starts_with("\177ELF") && text.find(".target sm_") == std::string_view::npos)
             return cudaErrorInvalidKernelImage;
-        *library = reinterpret_cast<cudaLibrary_t>(&work());
+        *library = reinterpret_cast<cudaLibrary_t>(const_cast<void*>(code));
         ++work().loaded_libraries;
         return cudaSuccess;
     });
@@ -46,11 +65,11 @@ cudaError_t cudaLibraryUnload(cudaLibrary_t /*library*/) {
     });
 }
 
-cudaError_t cudaLibraryGetKernel(cudaKernel_t* pKernel, cudaLibrary_t /*library*/,
-                                 const char* name) {
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* pKernel, cudaLibrary_t library, const char* name) {
     return call(__func__, [&] {
         static auto& kernels = *new std::list<Kernel>;
-        *pKernel = reinterpret_cast<cudaKernel_t>(&kernels.emplace_back(Kernel{name}));
+        *pKernel = reinterpret_cast<cudaKernel_t>(&kernels.emplace_back(
+            Kernel{name, static_shared_memory(reinterpret_cast<const char*>(library), name)}));
         return cudaSuccess;
     });
 }
@@ -58,9 +77,11 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* pKernel, cudaLibrary_t /*library*
 cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute /*attr*/,
                                             int value, int device) {
     return on_device(__func__, device, [&](Gpu& gpu) {
-        if (value > gpu.attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin])
+        auto& changed = *reinterpret_cast<Kernel*>(kernel);
+        if (value < 0 || value > gpu.attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin] -
+                                     changed.static_shared_memory)
             return cudaErrorInvalidValue;
-        reinterpret_cast<Kernel*>(kernel)->shared_memory_limit = value;
+        changed.shared_memory_limit = value;
         return cudaSuccess;
     });
 }

@@ -13,6 +13,7 @@ namespace {
 
 /// Mapped, so that a use after free crashes and untouched gigabytes cost nothing.
 int allocate(void** address, const Allocation& wanted) {
+    if (const int error = check_unsafe_call()) return error;
     if (!wanted.pinned && wanted.size > wanted.gpu->free_memory()) return cudaErrorMemoryAllocation;
     *address = mmap(nullptr, wanted.size, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -22,8 +23,10 @@ int allocate(void** address, const Allocation& wanted) {
     return cudaSuccess;
 }
 
-/// Does not wait for queued work, which the real one only usually does.
-int release(void* address) {
+/// Waits for the whole device, as the real one does.
+int release(void* address, const Gpu& gpu) {
+    if (const int error = check_unsafe_call()) return error;
+    drain(gpu);
     const auto entry = work().allocations.extract(static_cast<std::byte*>(address));
     if (!entry) return cudaErrorInvalidValue;
     if (!entry.mapped().pinned) entry.mapped().gpu->allocated -= entry.mapped().size;
@@ -59,11 +62,11 @@ cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
 }
 
 cudaError_t cudaFree(void* devPtr) {
-    return cleanup(__func__, [&](Gpu&) { return release(devPtr); });
+    return cleanup(__func__, [&](Gpu& gpu) { return release(devPtr, gpu); });
 }
 
 cudaError_t cudaFreeHost(void* ptr) {
-    return cleanup(__func__, [&](Gpu&) { return release(ptr); });
+    return cleanup(__func__, [&](Gpu& gpu) { return release(ptr, gpu); });
 }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind /*kind*/,

@@ -29,6 +29,8 @@ struct Gpu {
     std::map<int, std::size_t> limits;
     int cache_config = 0;
     std::uint64_t allocated = 0;
+    /// Once a kernel has failed, every call in the context gives its error.
+    int sticky_error = 0;
 
     std::string text(const char* key) const { return spec.at(key).get<std::string>(); }
     std::uint64_t total_memory() const { return spec.at("total_memory").get<std::uint64_t>(); }

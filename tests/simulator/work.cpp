@@ -3,16 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-namespace simulator {
+#include "capture.hpp"
 
-void Queue::run_until(std::uint64_t count) {
-    while (done < count && !waiting.empty()) {
-        const auto next = std::move(waiting.front());
-        waiting.pop_front();
-        ++done;
-        next();
-    }
-}
+namespace simulator {
 
 Work& work() {
     static Work& all = *new Work;
@@ -29,19 +22,14 @@ const Allocation* allocation_at(const void* address, std::size_t size) {
 
 std::shared_ptr<Queue> queue_of(cudaStream_t stream, Gpu& gpu) {
     if (reinterpret_cast<std::uintptr_t>(stream) <= 2) {
-        auto& legacy = work().legacy_streams[&gpu];
-        if (!legacy) legacy = std::make_shared<Queue>(Queue{&gpu});
-        return legacy;
+        thread_local const std::uint64_t thread = ++work().last_handle;
+        const bool own = stream == cudaStreamPerThread;
+        auto& queue = work().default_streams[{&gpu, own ? thread : 0}];
+        if (!queue) queue = new_queue(gpu, own ? Queue::blocking : Queue::legacy);
+        return queue;
     }
     const auto found = work().streams.find(stream);
     return found != work().streams.end() && found->second->gpu == &gpu ? found->second : nullptr;
-}
-
-void drain(const Gpu& gpu) {
-    for (const auto& [handle, queue] : work().streams) {
-        if (queue->gpu == &gpu) queue->drain();
-    }
-    if (work().legacy_streams.contains(&gpu)) work().legacy_streams[&gpu]->drain();
 }
 
 void reset(Gpu& gpu) {
@@ -51,7 +39,12 @@ void reset(Gpu& gpu) {
     });
     std::erase_if(w.streams, [&](const auto& entry) { return entry.second->gpu == &gpu; });
     std::erase_if(w.events, [&](const auto& entry) { return entry.second.gpu == &gpu; });
-    w.legacy_streams.erase(&gpu);
+    std::erase_if(w.default_streams, [&](const auto& entry) { return entry.first.first == &gpu; });
+    queues().remove_if([&](const auto& queue) {
+        if (queue->gpu == &gpu) queue->done += std::exchange(queue->waiting, {}).size();
+        return queue->gpu == &gpu;
+    });
+    gpu.sticky_error = 0;
     gpu.peers.clear();
     for (Gpu& other : machine().gpus) other.peers.erase(&gpu);
     gpu.context_id = 0;
@@ -60,10 +53,18 @@ void reset(Gpu& gpu) {
 
 int enqueue(Queue& queue, Task task) {
     if (task.error != 0) return task.error;
-    queue.waiting.emplace_back([&queue, task = std::move(task)] {
-        task.run();
-        queue.clock += task.seconds;
-    });
+    if (const int error = check_legacy_use(queue)) return error;
+    if (task.begin) enqueue(queue, {std::move(task.begin)});
+    if (queue.capture) {
+        if (queue.capture->invalidated) return cudaErrorStreamCaptureInvalidated;
+        queue.capture->nodes.push_back({std::move(task.run), queue.last_nodes});
+        queue.last_nodes = {queue.capture->nodes.size() - 1};
+        return cudaSuccess;
+    }
+    push(queue, {[&queue, task = std::move(task)] {
+             task.run();
+             queue.clock += task.seconds;
+         }});
     return cudaSuccess;
 }
 
@@ -98,8 +99,8 @@ Json work_report() {
     std::uint64_t device = 0;
     for (const auto& [address, each] : w.allocations) (each.pinned ? pinned : device) += each.size;
     std::size_t queued = 0;
-    for (const auto& [handle, queue] : w.streams) queued += queue->waiting.size();
-    for (const auto& [gpu, queue] : w.legacy_streams) queued += queue->waiting.size();
+    for (const auto& queue : queues())
+        queued += std::ranges::count(queue->waiting, true, &Step::is_work);
     return {
         {"live",
          {{"device_bytes", device},

@@ -2,12 +2,12 @@
 
 #include <cuda_runtime_api.h>
 
-#include <deque>
+#include <list>
 #include <memory>
 
-#include "state.hpp"
+#include "queues.hpp"
 
-// Memory and streams. Queued work runs as late as CUDA allows: only when something waits for it.
+// Memory, and the handles of streams and events.
 
 namespace simulator {
 
@@ -17,28 +17,22 @@ struct Allocation {
     bool pinned;
 };
 
-struct Queue {
-    Gpu* gpu = nullptr;
-    std::deque<std::function<void()>> waiting;
-    std::uint64_t done = 0;
-    /// Simulated seconds that its work has taken.
-    double clock = 0;
-
-    void run_until(std::uint64_t count);
-    void drain() { run_until(done + waiting.size()); }
-};
-
 struct Event {
     Gpu* gpu = nullptr;
-    std::shared_ptr<Queue> queue;
-    std::uint64_t position = 0;
+    std::vector<Point> points;
     std::shared_ptr<double> time;
+    /// If it was last recorded in a capture, it stands for these nodes.
+    bool captured = false;
+    std::weak_ptr<Graph> capture;
+    std::vector<std::size_t> nodes;
 };
 
 struct Work {
     std::map<std::byte*, Allocation, std::less<>> allocations;
     std::map<cudaStream_t, std::shared_ptr<Queue>> streams;
-    std::map<const Gpu*, std::shared_ptr<Queue>> legacy_streams;
+    std::list<std::uint64_t> stream_places;
+    /// By context, and by thread for the per-thread ones.
+    std::map<std::pair<const Gpu*, std::uint64_t>, std::shared_ptr<Queue>> default_streams;
     std::map<cudaEvent_t, Event> events;
     std::uint64_t last_handle = 1000;
     std::uint64_t uploaded_bytes = 0;
@@ -53,7 +47,6 @@ Work& work();
 const Allocation* allocation_at(const void* address, std::size_t size);
 /// Null for a handle that is unknown, or of another context.
 std::shared_ptr<Queue> queue_of(cudaStream_t stream, Gpu& gpu);
-void drain(const Gpu& gpu);
 void reset(Gpu& gpu);
 /// Counts of live resources, for simulator_control.
 Json work_report();
@@ -63,6 +56,8 @@ struct Task {
     std::function<void()> run;
     double seconds = 0;
     int error = 0;
+    /// If set, runs before `run`, and other streams may run in between.
+    std::function<void()> begin;
 };
 
 int enqueue(Queue& queue, Task task);
@@ -76,6 +71,6 @@ Task with_link_fault(Task task, const std::string& kind, const Gpu& accessor, co
 
 /// Copies a launch's arguments, and gives the task that runs a built-in kernel on the host. Empty
 /// for any other kernel.
-Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, const Gpu& gpu);
+Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, Gpu& gpu);
 
 }  // namespace simulator
