@@ -1,4 +1,4 @@
-# Defines mrcudapy_headers (CUDA, NVML and JSON headers) and mrcudapy_cudart (the static runtime).
+# Defines mrcudapy_headers (CUDA, NVML, JSON and DLPack) and mrcudapy_cudart (the static runtime).
 
 set(MRCUDAPY_WHEEL_DIRS "" CACHE STRING "Folders in which NVIDIA's wheels are installed")
 set(wheel_dirs ${MRCUDAPY_WHEEL_DIRS})
@@ -47,4 +47,12 @@ if(nlohmann_json_FOUND)
 else()
   find_in_wheels(json_dir nlohmann_json/include nlohmann/json.hpp)
 endif()
-target_include_directories(mrcudapy_headers SYSTEM INTERFACE ${header_dirs} ${nvml_dir} ${json_dir})
+
+find_package(dlpack 1.2 CONFIG QUIET)
+if(dlpack_FOUND)
+  target_link_libraries(mrcudapy_headers INTERFACE dlpack::dlpack)
+else()
+  find_in_wheels(dlpack_dir tvm_ffi/include dlpack/dlpack.h)
+endif()
+target_include_directories(mrcudapy_headers SYSTEM INTERFACE ${header_dirs} ${nvml_dir} ${json_dir}
+                                                             ${dlpack_dir})

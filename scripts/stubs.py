@@ -20,8 +20,21 @@ _T = typing.TypeVar("_T")
 _R = typing.TypeVar("_R")
 @typing.type_check_only
 class _Bound(type): ...  # pybind11's metaclass
+@typing.type_check_only
+class _StreamProtocol(typing.Protocol):
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+@typing.type_check_only
+class _TorchStream(typing.Protocol):
+    @property
+    def cuda_stream(self) -> int: "The handle."
+@typing.type_check_only
+class _CuPyStream(typing.Protocol):
+    @property
+    def ptr(self) -> int: "The handle."
+StreamLike: typing.TypeAlias = int | _StreamProtocol | _TorchStream | _CuPyStream
 """
 MACHINERY = {
+    "__array__",  # It only raises, so a checker should not take a DeviceArray for an ArrayLike.
     "__getstate__",
     "__setstate__",
     "__reduce__",
@@ -51,7 +64,7 @@ def stubgen() -> str:
             "import sys, mrcudapy._core as core, pybind11_stubgen;"
             "core.__name__ = 'mrcudapy'; sys.modules['mrcudapy'] = core;"
             "pybind11_stubgen.main(['mrcudapy', '--exit-code', '-o', sys.argv[1],"
-            "'--ignore-unresolved-names', '_[TR]'])"
+            "'--ignore-unresolved-names', '_[TR]|StreamLike'])"
         )
         subprocess.run([sys.executable, "-c", script, folder], check=True)
         return (Path(folder) / "mrcudapy.pyi").read_text()

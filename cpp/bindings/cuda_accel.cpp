@@ -3,6 +3,7 @@
 #include "support/annotated.hpp"
 #include "support/callbacks.hpp"
 #include "support/classes.hpp"
+#include "support/unclaimed_errors.hpp"
 #include "topics.hpp"
 
 template <>
@@ -70,12 +71,13 @@ int devpool_launch(
     const CUDAAccel& self,
     const Annotated<"collections.abc.Callable[[mrcudapy.AccelWorker[_T]], builtins.object]">& fctn,
     const Annotated<"_T">& parms, const Integer& blocking) {
-    const auto body = [function = share_callable(fctn),
-                       shared = share(parms)](const Worker& worker) {
+    DevicePool::Function body = [function = share_callable(fctn),
+                                 shared = share(parms)](const Worker& worker) {
         call_on_worker(function, [&] { return py::make_tuple(ObjectWorker{worker, shared}); });
     };
-    return without_gil(
-        [&] { return self.devpool_launch(body, blocking.as<int>("blocking") != 0); });
+    const bool waits = blocking.as<int>("blocking") != 0;
+    if (!waits) body = boxing_errors(std::move(body), object_of(self));
+    return without_gil([&] { return self.devpool_launch(std::move(body), waits); });
 }
 
 }  // namespace
@@ -96,7 +98,8 @@ void bind_cuda_accel(py::module_& module) {
     auto cls = bind_class<CUDAAccel, GilFreeHolder<CUDAAccel>>(
         module, "CUDAAccel",
         "The usable devices, and a pool over them. The names follow VMD's.\n\n`dev` is a position "
-        "in `devices`; one outside it raises IndexError.");
+        "in `devices`; one outside it raises IndexError.",
+        py::dynamic_attr());
     cls.def(py::init(&make_accel), py::kw_only(), "device_mask"_a = py::none(),
             "no_display_gpus"_a = py::none(), "no_cuda"_a = py::none(),
             "Each defaults to its MRCUDAPY_ variable. Raises only for a malformed mask. Cost: "
@@ -120,12 +123,13 @@ void bind_cuda_accel(py::module_& module) {
         .def("devpool_wait", on_self(&CUDAAccel::devpool_wait), Released(),
              "Wait for a non-blocking launch. 0, or -1 with no devices.")
         .def(
-            "get_cuda_devpool",
-            [](const CUDAAccel& self) -> std::optional<DevicePool*> {
+            "get_cuda_devpool", [](const CUDAAccel& self)->Annotated<"mrcudapy.DevicePool | None"> {
                 DevicePool* pool = without_gil([&] { return self.get_cuda_devpool(); });
-                return pool != nullptr ? std::optional(pool) : std::nullopt;
+                py::object found =
+                    py::cast(pool, py::return_value_policy::reference_internal, object_of(self));
+                if (pool != nullptr) share_error_box(object_of(self), found);
+                return found;
             },
-            py::return_value_policy::reference_internal,
             "The pool, which starts on first use. None with no devices.");
     bind_facts(cls);
 }

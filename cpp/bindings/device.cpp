@@ -1,8 +1,10 @@
 #include "mrcudapy/device.hpp"
 
+#include <algorithm>
+
 #include "device/device_fields.hpp"
 #include "mrcudapy/device_guard.hpp"
-#include "support/with_blocks.hpp"
+#include "support/classes.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -124,9 +126,30 @@ void bind_uses(DeviceClass& cls) {
              "Free and total bytes, now. Cost: use.")
         .def("synchronize", on_self(&Device::synchronize), Released(),
              "Wait for all work on the device. Cost: use.");
-    def_with<DeviceGuard>(
-        cls, std::identity{},
-        "Make it current on this thread until the block ends. Re-entrant. Cost: use.");
+}
+
+/// A guard lives for a scope, but `with` is two calls on an object that threads may share. So the
+/// guards are kept in a list for each thread. Blocks nest, and may end in any order.
+void bind_with(DeviceClass& cls) {
+    // Deleted by `__exit__` alone: a thread that ends inside `with` has nothing to restore.
+    using Entry = std::pair<Device, DeviceGuard*>;
+    static thread_local std::vector<Entry> entered;
+    cls.def(
+           "__enter__",
+           [](Device& self) -> Device& {
+               entered.emplace_back(self, new DeviceGuard(self));
+               return self;
+           },
+           py::return_value_policy::reference, Released(),
+           "Make it current on this thread until the block ends. Re-entrant. Cost: use.")
+        .def("__exit__", [](const Device& self, const py::args&) {
+            const auto last =
+                std::ranges::find(entered.rbegin(), entered.rend(), self, &Entry::first);
+            if (last == entered.rend())
+                throw std::runtime_error("this thread is not inside that `with` block");
+            delete last->second;
+            entered.erase(std::next(last).base());
+        });
 }
 
 }  // namespace
@@ -145,6 +168,7 @@ void bind_device(py::module_& module) {
     bind_facts(cls);
     bind_queries(cls);
     bind_uses(cls);
+    bind_with(cls);
     def_equality(cls);
     cls.def("__hash__", [](const Device& self) { return self.ordinal(); })
         .def("__repr__", [](const Device& self) {

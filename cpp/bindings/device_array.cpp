@@ -1,8 +1,10 @@
 #include "mrcudapy/device_array.hpp"
 
+#include "memory/dlpack.hpp"
 #include "support/classes.hpp"
-#include "support/dlpack.hpp"
 #include "support/numpy_arrays.hpp"
+#include "support/stream_like.hpp"
+#include "support/task_options.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -10,18 +12,33 @@ namespace {
 
 using ArrayClass = py::class_<DeviceArray, GilFreeHolder<DeviceArray>>;
 using NdArray = Annotated<"numpy.ndarray">;
+using Ignored = Annotated<"builtins.object">;
 using IntPair = std::pair<int, int>;
 
 py::tuple shape_of(const DeviceArray& array) { return py::cast(array.shape()); }
 
-NdArray download(const DeviceArray& self, const Annotated<"numpy.ndarray | None">& out) {
+NdArray download(const DeviceArray& self, const Annotated<"numpy.ndarray | None">& out,
+                 const OptionalStream& stream) {
+    const Stream named = stream_from(stream);
     if (!out.is_none() && !py::isinstance<py::array>(out))
         throw py::type_error("out must be a NumPy array");
     py::array target = out.is_none() ? py::array(numpy_dtype(self.dtype()), self.shape())
                                      : py::reinterpret_borrow<py::array>(out);
     const MutableHostView view = mutable_view_of(target);
-    without_gil([&] { self.download(view); });
+    without_gil([&] { self.download(view, named); });
     return py::object(target);
+}
+
+template <class Managed>
+py::object capsule_of(Managed* managed) {
+    static constexpr const char* name =
+        std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+    return py::capsule(
+        managed, name, +[](PyObject* self) {
+            if (PyCapsule_IsValid(self, name) == 0) return;  // A consumer renamed it, and owns it.
+            auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, name));
+            unused->deleter(unused);
+        });
 }
 
 Annotated<"typing_extensions.CapsuleType"> export_dlpack(const DeviceArray& self,
@@ -29,18 +46,23 @@ Annotated<"typing_extensions.CapsuleType"> export_dlpack(const DeviceArray& self
                                                          std::optional<IntPair> max_version,
                                                          std::optional<IntPair> dl_device,
                                                          std::optional<bool> copy) {
-    if (dl_device && dl_device != IntPair(dlpack_cuda, self.device().ordinal())) {
+    if (dl_device == IntPair(kDLCPU, 0) && copy != false) {
+        const py::object host = download(self, py::object(py::none()), py::object(py::none()));
+        return call_python(host.attr("__dlpack__"), py::tuple(),
+                           max_version ? py::dict("max_version"_a = max_version) : py::dict());
+    }
+    if (dl_device && dl_device != IntPair(kDLCUDA, self.device().ordinal()))
         throw py::buffer_error("the array is on " + to_string(self.device()) +
                                "; use download() or to()");
-    }
-    const bool ordered = !stream || stream->value != -1;
-    const Stream consumer = stream && ordered ? stream->as<Stream>("stream") : 1;
-    const auto [array, data] = without_gil([&] {
-        const DeviceArray given = copy.value_or(false) ? self.to(self.device()) : self;
-        return std::pair(given, ordered ? given.ptr_for(consumer) : given.ptr());
-    });
-    return py::object(
-        to_dlpack(array, data, max_version && max_version->first >= 1, copy.value_or(false)));
+    std::optional<Stream> consumer;
+    if (!stream || stream->value != -1)
+        consumer = stream ? stream_from(py::int_(stream->as<Stream>("stream"))) : 0;
+    const auto given = [&] { return copy == true ? self.to(self.device()) : self; };
+    if (!max_version || max_version->first < 1)
+        return capsule_of(without_gil([&] { return to_unversioned_dlpack(given(), consumer); }));
+    DLManagedTensorVersioned* managed = without_gil([&] { return to_dlpack(given(), consumer); });
+    if (copy == true) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+    return capsule_of(managed);
 }
 
 Annotated<"dict[str, builtins.object]"> cuda_array_interface(const DeviceArray& self) {
@@ -77,7 +99,7 @@ void bind_properties(ArrayClass& cls) {
                     return reinterpret_cast<std::uintptr_t>(self.ptr());
                 },
                 Released()),
-            "Its address. Once read, a download or reuse waits for the whole device. Cost: use.")
+            "Its address, with no wait. From then on the array counts as exported. Cost: use.")
         .def("__len__",
              [](const DeviceArray& self) {
                  if (self.shape().empty()) throw py::type_error("a 0-d array has no length");
@@ -101,15 +123,26 @@ void bind_device_array(py::module_& module) {
     cls.def_static(
            "empty",
            [](const std::variant<Integer, std::vector<Integer>>& shape, const DTypeLike& dtype,
-              const std::optional<DeviceLike>& device) {
+              const std::optional<DeviceLike>& device, const OptionalStream& stream) {
+               const Stream named = stream_from(stream);
                const DType type = dtype_from(dtype);
                const Shape sizes = narrow<std::int64_t>(as_list(shape), "shape");
-               return without_gil([&] { return DeviceArray::empty(sizes, type, resolve(device)); });
+               return without_gil(
+                   [&] { return DeviceArray::empty(sizes, type, resolve(device), named); });
            },
-           "shape"_a, "dtype"_a, "device"_a = py::none(),
-           "A new array whose contents are undefined. Cost: use.")
-        .def("download", download, "out"_a = py::none(),
-             "Wait for work on it, then copy it into `out` or a new array. Cost: use.")
+           "shape"_a, "dtype"_a, "device"_a = py::none(), py::kw_only(), "stream"_a = py::none(),
+           "A new array whose contents are undefined. `stream` is as for `upload`. Cost: use.")
+        .def("download", download, "out"_a = py::none(), py::kw_only(), "stream"_a = py::none(),
+             "Wait for work on it, then copy it into `out` or a new array. Cost: use.\n\n"
+             "If it has been exported, that is all work on the device, or else just that on "
+             "`stream`.")
+        .def(
+            "__array__",
+            [](const DeviceArray&, const Ignored&, const Ignored&)->Annotated<"typing.NoReturn"> {
+                throw py::type_error(
+                    "a DeviceArray is not copied to the host implicitly; call its download()");
+            },
+            "dtype"_a = py::none(), "copy"_a = py::none())
         .def(
             "to",
             [](const DeviceArray& self, const DeviceLike& device) {
@@ -121,31 +154,32 @@ void bind_device_array(py::module_& module) {
              "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none(),
              "Share the memory, with `stream` ordered after our work. Cost: use.")
         .def("__dlpack_device__",
-             [](const DeviceArray& self) { return IntPair(dlpack_cuda, self.device().ordinal()); })
+             [](const DeviceArray& self) { return IntPair(kDLCUDA, self.device().ordinal()); })
         .def_property_readonly("__cuda_array_interface__", cuda_array_interface,
                                "Share the memory, once our work on it has finished. Cost: use.");
 
     module.def(
         "upload",
         [](const ArrayLike& source, const std::optional<DeviceLike>& device,
-           const Annotated<"numpy.typing.DTypeLike | None">& dtype) {
+           const Annotated<"numpy.typing.DTypeLike | None">& dtype, const OptionalStream& stream) {
+            const Stream named = stream_from(stream);
             if (py::isinstance<DeviceArray>(source))
                 throw py::type_error("this array is on a device already; use its to()");
             std::optional<DType> target;
             if (!dtype.is_none()) target = dtype_from(dtype);
             const py::array array = as_array(source, target);
             const HostView view = view_of(array);
-            return without_gil([&] { return upload(view, resolve(device), target); });
+            return with_options([&] { return upload(view, resolve(device), target, named); });
         },
-        "array"_a, "device"_a = py::none(), "dtype"_a = py::none(),
+        "array"_a, "device"_a = py::none(), "dtype"_a = py::none(), py::kw_only(),
+        "stream"_a = py::none(),
         "Copy a buffer, nested list or number to a device, and return when it is there. Cost: "
         "use.\n\n"
         "Without `dtype`, float64 and int64 become the options' types and others stay. Converts "
         "as\n"
-        "NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError.");
-    module.def("release_cached_memory", release_cached_memory, Released(),
-               "Free unused device blocks and pinned chunks, and return the device bytes freed. "
-               "Cost: use.");
+        "NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError.\n"
+        "`stream` gives the device if that is None, and makes the call safe beside a graph "
+        "capture.");
 }
 
 }  // namespace mrcudapy::bindings

@@ -8,6 +8,7 @@
 #include "support/callbacks.hpp"
 #include "support/casters.hpp"
 #include "support/gil.hpp"
+#include "support/unclaimed_errors.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -63,6 +64,7 @@ void bind_errors(py::module_& module) {
            "Raise it in a tile's function to have the tile tried on another device.");
     interop::register_errors();
     py::register_local_exception_translator(translate_worker_error);  // The later is tried first.
+    py::register_local_exception_translator(translate_boxed_error);
     set_interrupt_check(check_signals);
 }
 

@@ -1,8 +1,13 @@
 #include "mrcudapy/kernel.hpp"
 
+#include <pybind11/stl/filesystem.h>
+
 #include "support/classes.hpp"
-#include "support/dlpack.hpp"
+#include "support/foreign_arrays.hpp"
 #include "support/numpy_arrays.hpp"
+#include "support/shared_object.hpp"
+#include "support/stream_like.hpp"
+#include "support/task_options.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -19,32 +24,35 @@ KernelArg from_integer(const py::handle& number) {
     throw std::overflow_error("the argument " + wide.text() + " needs more than 64 bits");
 }
 
-KernelArg from_python(const py::handle& value, Stream stream, py::list& keep) {
-    if (py::isinstance<DeviceArray>(value)) return value.cast<const DeviceArray&>();
+KernelArg from_python(const py::handle& value, Stream stream) {
     if (PyBool_Check(value.ptr())) return value.cast<bool>();
     if (PyLong_Check(value.ptr())) return from_integer(value);
     if (PyFloat_Check(value.ptr())) return value.cast<double>();
+    if (py::isinstance<DeviceArray>(value)) return value.cast<const DeviceArray&>();
     if (value.is_none()) return nullptr;
     if (py::isinstance<py::bytes>(value)) {
         const auto bytes = std::as_bytes(std::span(value.cast<std::string_view>()));
         return std::vector(bytes.begin(), bytes.end());
     }
+    if (PyComplex_Check(value.ptr()))
+        return std::complex(PyComplex_RealAsDouble(value.ptr()),
+                            PyComplex_ImagAsDouble(value.ptr()));
+    if (auto array = borrow_array(value, stream)) return std::move(*array);
     if (py::isinstance(value, py::module_::import("numpy").attr("generic"))) {
-        const bool number = std::string_view("biuf").find(py::dtype(value.attr("dtype")).kind()) !=
+        const bool number = std::string_view("biufc").find(py::dtype(value.attr("dtype")).kind()) !=
                             std::string_view::npos;
         const py::object plain = value.attr(number ? "item" : "tobytes")();
         if (!py::type::handle_of(plain).is(py::type::handle_of(value)))
-            return from_python(plain, stream, keep);
+            return from_python(plain, stream);
     }
-    if (const auto array = borrow_array(value, stream, keep)) return *array;
     throw py::type_error(py::str("a kernel takes device arrays, numbers, bytes and None, not {}")
                              .format(py::type::handle_of(value).attr("__name__")));
 }
 
-std::vector<KernelArg> from_python(const py::tuple& values, Stream stream, py::list& keep) {
+std::vector<KernelArg> from_python(const py::tuple& values, Stream stream) {
     std::vector<KernelArg> args;
     args.reserve(values.size());
-    for (const py::handle value : values) args.push_back(from_python(value, stream, keep));
+    for (const py::handle value : values) args.push_back(from_python(value, stream));
     return args;
 }
 
@@ -56,24 +64,10 @@ Dim3 dim3_from(const Sizes& given, const std::string& name) {
     return {sizes[0], sizes[1], sizes[2]};
 }
 
-/// A handle, or a stream object of PyTorch, CuPy or cuda.core.
-Stream stream_from(const py::handle& stream) {
-    if (stream.is_none()) return 0;
-    py::object handle = py::reinterpret_borrow<py::object>(stream);
-    if (py::hasattr(stream, "__cuda_stream__")) {
-        handle = call_python(stream.attr("__cuda_stream__"))[py::int_(1)];
-    } else if (!py::hasattr(stream, "shape")) {
-        handle = py::getattr(stream, "cuda_stream", py::getattr(stream, "ptr", stream));
-    }
-    if (!PyLong_CheckExact(handle.ptr()))
-        throw py::type_error("stream must be a CUDA stream or its handle");
-    return handle.cast<Integer>().as<Stream>("stream");
-}
-
 void launch_kernel(const Kernel& self,
                    const Annotated<"collections.abc.Sequence[builtins.object]">& values,
                    const Sizes& grid, const std::optional<Sizes>& block,
-                   const Annotated<"builtins.object">& stream, const Integer& shared_memory,
+                   const OptionalStream& stream, const Integer& shared_memory,
                    const std::optional<DeviceLike>& device) {
     if (!py::isinstance<py::tuple>(values) && !py::isinstance<py::list>(values))
         throw py::type_error("args must be a tuple or a list");
@@ -81,31 +75,59 @@ void launch_kernel(const Kernel& self,
                         .stream = stream_from(stream),
                         .shared_memory = shared_memory.as<unsigned>("shared_memory")};
     if (block) config.block = dim3_from(*block, "block");
-    py::list keep;
-    const py::tuple held(values);
-    const auto args = from_python(held, config.stream, keep);
-    const NoGil released;
-    config.device = resolve(device);
-    self.launch(args, config);
+    const auto args = from_python(py::tuple(values), config.stream);
+    with_options([&] {
+        config.device = resolve(device);
+        self.launch(args, config);
+    });
+}
+
+using Texts = Annotated<"collections.abc.Sequence[str]">;
+using Folders = Annotated<"collections.abc.Sequence[str | os.PathLike[str]]">;
+
+/// One string would otherwise be taken letter by letter.
+template <class T>
+std::vector<T> list_from(const py::handle& given, const char* name, const char* example) {
+    if (py::detail::make_caster<std::vector<T>> list; list.load(given, false))
+        return py::detail::cast_op<std::vector<T>&&>(std::move(list));
+    throw py::type_error(
+        py::str("{} must be a list, such as [{!r}], not {!r}").format(name, example, given));
+}
+
+Kernel make_kernel(const py::str& source, const py::str& name, const Texts& options,
+                   const Folders& include_dirs) {
+    for (const py::handle folder : py::module_::import("sys").attr("path")) {
+        if (py::isinstance<py::str>(folder)) add_package_folder(folder.cast<OsText>().bytes);
+    }
+    return {source, name, list_from<std::string>(options, "options", "-DN=4"),
+            list_from<std::filesystem::path>(include_dirs, "include_dirs", "include")};
+}
+
+/// Version 0.1 reads a pair, and would drop anything after it. So a kernel with more is nested.
+py::tuple pickle_state(const Kernel& self) {
+    if (self.options().empty() && self.include_dirs().empty())
+        return py::make_tuple(self.source(), self.name());
+    return py::make_tuple(
+        py::make_tuple(self.source(), self.name(), self.options(), self.include_dirs()));
 }
 
 }  // namespace
 
 void bind_kernel(py::module_& module) {
+    install_release_scope();
     auto cls = bind_class<Kernel>(
         module, "Kernel",
         "A __global__ function in CUDA C++, compiled by NVRTC when first launched.\n\n"
         "The source sees `default_float`, `default_int` and `default_index_type`, from the options "
         "in\n"
         "force at each launch. Arguments are checked against its real signature.");
-    const auto make = [](const py::str& source, const py::str& name) {
-        for (const py::handle folder : py::module_::import("sys").attr("path")) {
-            if (py::isinstance<py::str>(folder)) add_package_folder(folder.cast<OsText>().bytes);
-        }
-        return Kernel(source, name);
-    };
-    cls.def(py::init(make), "source"_a, "name"_a,
-            "`name` may be qualified, or a template instance. Touches nothing.")
+    cls.def(py::init(&make_kernel), "source"_a, "name"_a, "options"_a = py::tuple(),
+            "include_dirs"_a = py::tuple(),
+            "`name` may be qualified, or a template instance. `options` are NVRTC's. Touches "
+            "nothing.")
+        .def_property_readonly("options", on_self(&Kernel::options), "The compiler's options.")
+        .def_property_readonly("include_dirs", on_self(&Kernel::include_dirs),
+                               "Where its headers are sought first, as absolute paths.")
         .def_property_readonly("source", on_self(&Kernel::source), "The CUDA C++ text.")
         .def_property_readonly("name", on_self(&Kernel::name), "The function's name.")
         .def(
@@ -120,23 +142,23 @@ void bind_kernel(py::module_& module) {
             [](const Kernel& self, const Integer& n, const py::args& values) {
                 const auto count = n.negative() ? n.as<std::uint64_t>("n")
                                                 : n.as<std::uint64_t, std::overflow_error>("n");
-                py::list keep;
-                const auto args = from_python(values, 0, keep);
-                without_gil([&] { self.cover(count, args); });
+                const auto args = from_python(values, 0);
+                with_options([&] { self.cover(count, args); });
             },
             "n"_a,
-            "Start at least `n` threads on the arrays' device and the legacy default stream. Cost: "
-            "use.\n\n"
+            "Start at least `n` threads on the arrays' device, naming no stream. Cost: use.\n\n"
             "Only `args` are passed. It returns at once; a download waits for it.")
         .def("launch", launch_kernel, "args"_a, py::kw_only(), "grid"_a, "block"_a = py::none(),
              "stream"_a = py::none(), "shared_memory"_a = 0, "device"_a = py::none(),
-             "Launch with an explicit shape. `stream` is a handle, or another library's stream. "
-             "Cost: use.")
+             "Launch with an explicit shape. Cost: use.\n\n"
+             "To name `stream` is to vouch that no other is using an exported array of ours. On a\n"
+             "stream that is being captured, the launch is captured.")
         .def("__repr__",
              [](const Kernel& self) { return py::str("<Kernel {!r}>").format(self.name()); });
-    def_pickle(
-        cls, [](const Kernel& self) { return std::pair(self.source(), self.name()); },
-        [make](const py::tuple& state) { return make(state[0], state[1]); });
+    def_pickle(cls, pickle_state, [](const py::tuple& state) {
+        const py::tuple arguments = state.size() == 1 ? state[0].cast<py::tuple>() : state;
+        return py::type::of<Kernel>()(*arguments).cast<Kernel>();
+    });
 }
 
 }  // namespace mrcudapy::bindings

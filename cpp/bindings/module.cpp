@@ -22,6 +22,8 @@ PYBIND11_MODULE(_core, module) {
     bind_machine(module);
     bind_placement(module);
     bind_options(module);
+    bind_cuda_stream(module);
+    bind_memory_cache(module);
     bind_device_array(module);
     bind_kernel(module);
     bind_pool(module);

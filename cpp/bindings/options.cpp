@@ -2,8 +2,9 @@
 
 #include <array>
 
+#include "support/classes.hpp"
 #include "support/numpy_arrays.hpp"
-#include "support/with_blocks.hpp"
+#include "support/task_options.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -112,10 +113,10 @@ void bind_options(py::module_& module) {
                "default_float"_a = py::none(), "default_int"_a = py::none(),
                "default_index_type"_a = py::none(), "default_thread_num"_a = py::none(), doc);
     };
-    auto cls = bind_class<Options>(
-        module, "Options",
-        "Values for some options, which `with` applies to this thread.\n\nOne that is not given "
-        "reads as whatever is in force. The names follow gpuMagic's.");
+    auto cls = bind_class<Options>(module, "Options",
+                                   "Values for some options, which `with` applies to this thread "
+                                   "or asyncio task.\n\nOne that is not given "
+                                   "reads as whatever is in force. The names follow gpuMagic's.");
     with_parameters(
         [&](const auto&... extra) {
             cls.def(py::init([](const Values& values, const Type& a, const Type& b, const Type& c,
@@ -125,7 +126,8 @@ void bind_options(py::module_& module) {
                     extra...);
         },
         "Takes what `set_options` takes.");
-    cls.def_static("current", &Options::current, "All four, as they are now on this thread.")
+    cls.def_static("current", &Options::current,
+                   "All four, as they are now in this thread or task.")
         .def_property_readonly(
             "default_float",
             type_name<"typing.Literal['half', 'float', 'double']">(&Options::default_float),
@@ -143,15 +145,23 @@ void bind_options(py::module_& module) {
         .def("__repr__", [](const Options& self) {
             return py::str("Options({!r})").format(as_dict(self.changes()));
         });
-    def_with<OptionsGuard>(cls, &Options::changes,
-                           "Apply them to this thread until the block ends.");
+    cls.def(
+           "__enter__",
+           [](Options& self) -> Options& {
+               enter_options(object_of(self));
+               return self;
+           },
+           py::return_value_policy::reference,
+           "Apply them to this thread or task until the block ends.")
+        .def("__exit__",
+             [](const Options& self, const py::args&) { exit_options(py::cast(self)); });
     def_equality(cls);
     def_pickle(
         cls, [](const Options& self) { return as_dict(self.changes()); },
         [](const py::object& values) { return py::type::of<Options>()(values).cast<Options>(); });
 
     module.def("get_options", get_options, "opt"_a = "all",
-               "The options in force on this thread: all, one or several, under gpuMagic's names.");
+               "The options in force here: all, one or several, under gpuMagic's names.");
     with_parameters(
         [&](const auto&... extra) {
             module.def(

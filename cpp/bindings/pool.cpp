@@ -2,6 +2,7 @@
 #include "support/annotated.hpp"
 #include "support/callbacks.hpp"
 #include "support/classes.hpp"
+#include "support/unclaimed_errors.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -12,13 +13,11 @@ using Mapped = Annotated<"collections.abc.Callable[[mrcudapy.Worker, _T], _R]">;
 using Tiled = Annotated<"collections.abc.Callable[[mrcudapy.Worker, range], builtins.object]">;
 
 void launch_on_pool(const DevicePool& self, const Launched& fn, bool blocking) {
-    const SharedObject function = share_callable(fn);
-    const NoGil released;
-    self.launch(
-        [function](const Worker& worker) {
-            call_on_worker(function, [&] { return py::make_tuple(worker); });
-        },
-        blocking);
+    DevicePool::Function body = [function = share_callable(fn)](const Worker& worker) {
+        call_on_worker(function, [&] { return py::make_tuple(worker); });
+    };
+    if (!blocking) body = boxing_errors(std::move(body), object_of(self));
+    without_gil([&] { self.launch(std::move(body), blocking); });
 }
 
 Annotated<"list[_R]"> map(const DevicePool& self, const Mapped& fn,
@@ -69,6 +68,11 @@ void bind_worker(py::module_& module) {
             "device", [](const Worker& self) { return self.device; },
             "Its device, which is current.")
         .def_property_readonly(
+            "stream",
+            py::cpp_function([](const Worker& self) { return self.stream(); }, Released()),
+            "This worker's own, the same in every job. Nothing uses it unless it is named. Cost: "
+            "use.")
+        .def_property_readonly(
             "cancelled", on_self(&Worker::cancelled),
             "Whether the job has failed or been interrupted. A long function should then return.")
         .def("__repr__",
@@ -84,7 +88,8 @@ void bind_pool(py::module_& module) {
         "Lasting threads, each with its device current and on the CPUs near it.\n\n"
         "They run one job at a time, under the options of the thread that started it. An "
         "exception\n"
-        "cancels the job and reaches the caller. Like daemon threads, they do not delay exit.")
+        "cancels the job and reaches the caller. Like daemon threads, they do not delay exit.",
+        py::dynamic_attr())
         .def(py::init(
                  [](const std::optional<std::vector<DeviceLike>>& chosen, const Integer& workers) {
                      return without_gil([&] {
@@ -112,7 +117,8 @@ void bind_pool(py::module_& module) {
              "tried\n"
              "once on each other device. With `scaled`, slower devices pull smaller tiles.")
         .def("cancel", on_self(&DevicePool::cancel), Released(),
-             "Tell a running non-blocking launch to stop, through `worker.cancelled`.")
+             "Tell the running job to stop, through `worker.cancelled`.\n\nA call that is blocked "
+             "on it then raises RuntimeError.")
         .def("close", on_self(&DevicePool::close), Released(),
              "`wait()`, then end the threads. Repeating is harmless.")
         .def(
@@ -121,7 +127,11 @@ void bind_pool(py::module_& module) {
         .def("__exit__",
              [](const DevicePool& self, const py::args& raised) {
                  const bool failing = !raised.empty() && !raised[0].is_none();
+                 const bool interrupted =
+                     failing &&
+                     PyErr_GivenExceptionMatches(raised[0].ptr(), PyExc_KeyboardInterrupt) != 0;
                  const NoGil released;
+                 if (interrupted) return self.abandon();
                  if (failing) self.cancel();
                  self.close();
              })

@@ -12,6 +12,8 @@ void bind_peers(pybind11::module_& module);
 void bind_machine(pybind11::module_& module);
 void bind_gpu(pybind11::module_& module);
 void bind_options(pybind11::module_& module);
+void bind_cuda_stream(pybind11::module_& module);
+void bind_memory_cache(pybind11::module_& module);
 void bind_device_array(pybind11::module_& module);
 void bind_kernel(pybind11::module_& module);
 void bind_placement(pybind11::module_& module);

@@ -3,6 +3,7 @@ import builtins
 import collections.abc
 import enum
 import os
+import pathlib
 import typing
 
 import numpy
@@ -16,6 +17,23 @@ _R = typing.TypeVar("_R")
 @typing.type_check_only
 class _Bound(type): ...  # pybind11's metaclass
 
+@typing.type_check_only
+class _StreamProtocol(typing.Protocol):
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+@typing.type_check_only
+class _TorchStream(typing.Protocol):
+    @property
+    def cuda_stream(self) -> int:
+        "The handle."
+
+@typing.type_check_only
+class _CuPyStream(typing.Protocol):
+    @property
+    def ptr(self) -> int:
+        "The handle."
+
+StreamLike: typing.TypeAlias = int | _StreamProtocol | _TorchStream | _CuPyStream
 __all__ = [
     "AccelWorker",
     "Attribute",
@@ -24,6 +42,7 @@ __all__ = [
     "CompileError",
     "ComputeMode",
     "CudaError",
+    "CudaStream",
     "Device",
     "DeviceArray",
     "DeviceInfo",
@@ -44,6 +63,7 @@ __all__ = [
     "LinkPath",
     "Machine",
     "Measurement",
+    "MemoryCacheInfo",
     "MemoryInfo",
     "Options",
     "OutOfMemoryError",
@@ -58,6 +78,7 @@ __all__ = [
     "Severity",
     "SkippedDevice",
     "SnapshotError",
+    "StreamLike",
     "Verdict",
     "Visibility",
     "Worker",
@@ -82,10 +103,12 @@ __all__ = [
     "maxBufferSize",
     "maxBufferSizeAlignedByBlock",
     "measure",
+    "memory_cache_info",
     "parse_visible_devices",
     "release_cached_memory",
     "scan",
     "select",
+    "set_memory_cache_limit",
     "set_options",
     "upload",
     "verify_peers",
@@ -1714,7 +1737,7 @@ class Lease(metaclass=_Bound):
         """Only the library makes these."""
 
 class Options(metaclass=_Bound):
-    """Values for some options, which `with` applies to this thread.
+    """Values for some options, which `with` applies to this thread or asyncio task.
 
     One that is not given reads as whatever is in force. The names follow gpuMagic's."""
 
@@ -1722,10 +1745,10 @@ class Options(metaclass=_Bound):
 
     @staticmethod
     def current() -> Options:
-        """All four, as they are now on this thread."""
+        """All four, as they are now in this thread or task."""
 
     def __enter__(self) -> Options:
-        """Apply them to this thread until the block ends."""
+        """Apply them to this thread or task until the block ends."""
 
     def __eq__(self, other: object, /) -> bool: ...
     def __exit__(self, *args: object) -> None: ...
@@ -1757,6 +1780,45 @@ class Options(metaclass=_Bound):
     def default_thread_num(self) -> int:
         """Threads in a block."""
 
+class CudaStream(metaclass=_Bound):
+    """A stream that does not wait for the legacy default one.
+
+    Pass it as `stream=`, here or to another library. Work that is queued on it still runs
+    after it is dropped."""
+
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+    def __init__(self, device: Device | int | str | None = None) -> None:
+        """On `device`, else the current one, else 0. Cost: use."""
+
+    def synchronize(self) -> None:
+        """Wait for all that is queued on it. Cost: use."""
+
+    @property
+    def device(self) -> Device:
+        """Where its work runs."""
+
+    @property
+    def handle(self) -> int:
+        """The cudaStream_t, valid while this object lives. Cost: use."""
+
+class MemoryCacheInfo(metaclass=_Bound):
+    """One device's cache of memory."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("cached", "limit")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def cached(self) -> int:
+        """Bytes of dropped arrays that are kept for new ones."""
+
+    @property
+    def limit(self) -> int:
+        """The most that is kept."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
 class DeviceArray(metaclass=_Bound):
     """A contiguous array in device memory, with no arithmetic.
 
@@ -1767,8 +1829,10 @@ class DeviceArray(metaclass=_Bound):
         shape: int | collections.abc.Sequence[int],
         dtype: numpy.typing.DTypeLike,
         device: Device | int | str | None = None,
+        *,
+        stream: StreamLike | None = None,
     ) -> DeviceArray:
-        """A new array whose contents are undefined. Cost: use."""
+        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
 
     def __bool__(self) -> bool: ...
     def __dlpack__(
@@ -1783,8 +1847,12 @@ class DeviceArray(metaclass=_Bound):
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
     def __len__(self) -> int: ...
-    def download(self, out: numpy.ndarray | None = None) -> numpy.ndarray:
-        """Wait for work on it, then copy it into `out` or a new array. Cost: use."""
+    def download(
+        self, out: numpy.ndarray | None = None, *, stream: StreamLike | None = None
+    ) -> numpy.ndarray:
+        """Wait for work on it, then copy it into `out` or a new array. Cost: use.
+
+        If it has been exported, that is all work on the device, or else just that on `stream`."""
 
     def to(self, device: Device | int | str) -> DeviceArray:
         """A new copy on `device`. Works without peer access, and never changes it. Cost: use."""
@@ -1811,7 +1879,7 @@ class DeviceArray(metaclass=_Bound):
 
     @property
     def ptr(self) -> int:
-        """Its address. Once read, a download or reuse waits for the whole device. Cost: use."""
+        """Its address, with no wait. From then on the array counts as exported. Cost: use."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -1831,12 +1899,18 @@ class Kernel(metaclass=_Bound):
     force at each launch. Arguments are checked against its real signature."""
 
     def __call__(self, n: int, *args: object) -> None:
-        """Start at least `n` threads on the arrays' device and the legacy default stream. Cost: use.
+        """Start at least `n` threads on the arrays' device, naming no stream. Cost: use.
 
         Only `args` are passed. It returns at once; a download waits for it."""
 
-    def __init__(self, source: str, name: str) -> None:
-        """`name` may be qualified, or a template instance. Touches nothing."""
+    def __init__(
+        self,
+        source: str,
+        name: str,
+        options: collections.abc.Sequence[str] = (),
+        include_dirs: collections.abc.Sequence[str | os.PathLike[str]] = (),
+    ) -> None:
+        """`name` may be qualified, or a template instance. `options` are NVRTC's. Touches nothing."""
 
     def compile(self, device: Device | int | str | None = None) -> list[str]:
         """Compile now, and return the parameters' types. Cost: describe."""
@@ -1847,15 +1921,26 @@ class Kernel(metaclass=_Bound):
         *,
         grid: int | collections.abc.Sequence[int],
         block: int | collections.abc.Sequence[int] | None = None,
-        stream: object = None,
+        stream: StreamLike | None = None,
         shared_memory: int = 0,
         device: Device | int | str | None = None,
     ) -> None:
-        """Launch with an explicit shape. `stream` is a handle, or another library's stream. Cost: use."""
+        """Launch with an explicit shape. Cost: use.
+
+        To name `stream` is to vouch that no other is using an exported array of ours. On a
+        stream that is being captured, the launch is captured."""
+
+    @property
+    def include_dirs(self) -> list[pathlib.Path]:
+        """Where its headers are sought first, as absolute paths."""
 
     @property
     def name(self) -> str:
         """The function's name."""
+
+    @property
+    def options(self) -> list[str]:
+        """The compiler's options."""
 
     @property
     def source(self) -> str:
@@ -1880,6 +1965,10 @@ class Worker(metaclass=_Bound):
     def id(self) -> int:
         """From 0 to `count` - 1."""
 
+    @property
+    def stream(self) -> CudaStream:
+        """This worker's own, the same in every job. Nothing uses it unless it is named. Cost: use."""
+
     def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
         """Only the library makes these."""
 
@@ -1899,7 +1988,9 @@ class DevicePool(metaclass=_Bound):
         """Over `devices`, or all visible ones. Cost: describe."""
 
     def cancel(self) -> None:
-        """Tell a running non-blocking launch to stop, through `worker.cancelled`."""
+        """Tell the running job to stop, through `worker.cancelled`.
+
+        A call that is blocked on it then raises RuntimeError."""
 
     def close(self) -> None:
         """`wait()`, then end the threads. Repeating is harmless."""
@@ -2099,7 +2190,7 @@ def getDeviceInfo(device: Device | int | str = 0) -> DeviceInfo:
     """Describe a device. Cost: describe."""
 
 def get_options(opt: str | collections.abc.Iterable[str] = "all") -> dict[str, str | int]:
-    """The options in force on this thread: all, one or several, under gpuMagic's names."""
+    """The options in force here: all, one or several, under gpuMagic's names."""
 
 def isCudaAvailable() -> bool:
     """Whether device 0 can be described and is fit. Never raises. Cost: describe."""
@@ -2131,6 +2222,9 @@ def measure(
 
     `timeout` applies to each step. `progress(step, done, total)` is called before each."""
 
+def memory_cache_info(device: Device | int | str | None = None) -> MemoryCacheInfo:
+    """What the cache of `device`, or the current one, holds. Cost: describe."""
+
 def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str]) -> Visibility:
     """Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's order."""
 
@@ -2144,6 +2238,11 @@ def select(need: Requirements | None = None, machine: Machine | None = None) -> 
     """The best visible GPUs that fit and are not leased. Reserves nothing. Cost: survey.
 
     Prefers idle ones, then the best-linked group. SelectionError gives a reason for each GPU."""
+
+def set_memory_cache_limit(nbytes: int | None) -> None:
+    """Set every device's limit, and free what is over it. Cost: use.
+
+    None restores the default: an eighth of the device, and at most 4 GiB."""
 
 def set_options(
     values: collections.abc.Mapping[str, object] | None = None,
@@ -2163,11 +2262,14 @@ def upload(
     array: numpy.typing.ArrayLike,
     device: Device | int | str | None = None,
     dtype: numpy.typing.DTypeLike | None = None,
+    *,
+    stream: StreamLike | None = None,
 ) -> DeviceArray:
     """Copy a buffer, nested list or number to a device, and return when it is there. Cost: use.
 
     Without `dtype`, float64 and int64 become the options' types and others stay. Converts as
-    NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError."""
+    NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError.
+    `stream` gives the device if that is None, and makes the call safe beside a graph capture."""
 
 def verify_peers(
     gpus: collections.abc.Sequence[Gpu] | None = None,

@@ -101,7 +101,7 @@ def run_python(code, **environment):
         text=True,
         timeout=200,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), (done.returncode, done.stderr)
     return done.stdout.strip()
 
 

@@ -94,14 +94,15 @@ def test_releasing_nothing_starts_nothing(simulate):
 @pytest.mark.parametrize(
     "export", [lambda a: a.ptr, lambda a: a.__dlpack__(), lambda a: a.__cuda_array_interface__]
 )
-def test_exported_memory_is_not_reused_until_the_device_is_idle(simulate, export):
+def test_exported_memory_is_set_aside_with_no_wait(simulate, export):
     simulator = simulate("h100")
     for _ in range(2):
         mr.upload([1.0])
-    assert "cudaDeviceSynchronize" not in simulator.calls
     export(mr.upload([1.0]))
+    assert simulator.calls["cudaMalloc"] == 1
     mr.DeviceArray.empty(1, "f8")
-    assert (simulator.calls["cudaDeviceSynchronize"], simulator.calls["cudaMalloc"]) == (1, 1)
+    assert simulator.calls["cudaMalloc"] == 2
+    assert not {"cudaDeviceSynchronize", "cuCtxRecordEvent"} & set(simulator.calls)
 
 
 @pytest.mark.parametrize("max_version", [None, (1, 0)])
@@ -113,7 +114,7 @@ def test_a_capsule_keeps_the_memory_alive(simulate, max_version):
     del capsule
     assert mr.release_cached_memory() == 512
     with pytest.raises(BufferError, match="download"):
-        mr.upload([1.0]).__dlpack__(dl_device=(1, 0))
+        mr.upload([1.0]).__dlpack__(dl_device=(1, 0), copy=False)
 
 
 def test_after_a_reset_old_arrays_raise_and_new_ones_work(simulate):

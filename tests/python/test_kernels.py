@@ -1,6 +1,7 @@
 """Compiling and checking kernels, with the real NVRTC. The simulator records launches."""
 
 import ctypes.util
+import functools
 import struct
 from pathlib import Path
 
@@ -183,20 +184,18 @@ def test_explicit_launches(simulate):
         kernel.launch([], grid=1, stream="fast")
 
 
-def test_readers_and_new_owners_wait_for_a_kernel(simulate):
+def test_readers_wait_for_a_kernel_and_new_arrays_take_other_memory(simulate):
     simulator = simulate("h100")
-    kernel = mr.Kernel(SCALE, "scale")
-    held = [mr.upload([1.0])]
-    for wait in (
-        lambda: held[0].download(),
-        lambda: held[0].to(0),
-        lambda: (held.clear(), mr.upload([2.0])),
-    ):
-        mr.release_cached_memory()
-        kernel(1, held[0], 2, 1)
+    kernel, array = mr.Kernel(SCALE, "scale"), mr.upload([1.0])
+    for wait in (array.download, functools.partial(array.to, 0)):
+        kernel(1, array, 2, 1)
         assert simulator.queued == 1
         wait()
         assert simulator.queued == 0
+    mr.release_cached_memory()
+    kernel(1, mr.upload([1.0]), 2, 1)
+    mr.upload([2.0])
+    assert (simulator.queued, mr.memory_cache_info().cached) == (1, 2 * 512)
 
 
 def test_each_variant_is_compiled_once(simulate):
@@ -237,8 +236,10 @@ def test_a_launch_follows_our_last_one_on_another_stream(simulate):
     for _ in range(2):
         kernel.launch([array, 2, 1], grid=1, stream=2)
     assert simulator.queued == 2
-    kernel(1, array, 2, 1)
-    assert simulator.queued == 1
+    kernel.launch([array, 2, 1], grid=1, stream=(last := mr.CudaStream()))
+    assert simulator.queued == 3
+    last.synchronize()
+    assert simulator.queued == 0
 
 
 def test_a_producer_is_asked_with_its_own_device_current(simulate):

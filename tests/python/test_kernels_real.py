@@ -99,7 +99,7 @@ def test_a_dropped_array_is_not_reused_while_another_stream_reads_it():
     with cupy.cuda.Stream(non_blocking=True) as stream:
         slow_copy((1,), (32,), (out, source, 32))
     del source
-    assert mr.upload(-VALUES).ptr == address
+    assert mr.upload(-VALUES).ptr != address
     stream.synchronize()
     assert out.get().tolist() == VALUES.tolist()
 

@@ -63,7 +63,13 @@ def test_the_library_knows_nothing_of_python():
 
 
 def test_bindings_use_the_public_headers_and_the_shared_tables():
-    shared = {"snapshot/json_codec.hpp", "transfer/overflow.hpp"}
+    shared = {
+        "memory/dlpack.hpp",
+        "memory/options.hpp",
+        "memory/release_scope.hpp",
+        "snapshot/json_codec.hpp",
+        "transfer/overflow.hpp",
+    }
     inside = [
         (path.name, header)
         for path, header in included_under(CPP / "bindings")

@@ -1,3 +1,4 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -97,3 +98,34 @@ def test_it_is_a_value():
     options = mr.Options(default_int="long")
     assert [*pickled_copies(options), eval(repr(options), vars(mr))] == [options] * 7
     assert options != mr.Options.current()
+
+
+def test_each_asyncio_task_has_its_own(gpu):
+    async def task(name):
+        with mr.Options(default_float=name):
+            await asyncio.sleep(0)
+            with mr.DevicePool([0]) as pool:
+                (in_pool,) = pool.map(lambda _, x: mr.upload(x), [1.0])
+            arrays = [mr.upload(1.0), await asyncio.to_thread(mr.upload, 1.0), in_pool]
+            kernel = mr.Kernel("__global__ void k(default_float*) {}", "k")
+            kernel(1, arrays[0])
+            kernel.launch([arrays[0]], grid=1)
+            return mr.Options().default_float, kernel.compile(), {a.dtype.name for a in arrays}
+
+    async def main():
+        return await asyncio.gather(task("half"), task("float"))
+
+    assert asyncio.run(main()) == [
+        ("half", ["__half*"], {"float16"}),
+        ("float", ["float*"], {"float32"}),
+    ]
+    assert mr.get_options() == DEFAULTS
+
+
+def test_a_block_in_a_worker_overrides_the_jobs_options(gpu):
+    def work(_, value):
+        with mr.Options(default_float="half"):
+            return mr.upload(value).dtype.name
+
+    with mr.Options(default_float="float", default_int="char"), mr.DevicePool([0]) as pool:
+        assert pool.map(work, [1.0, 1]) == ["float16", "int8"]

@@ -176,7 +176,7 @@ def test_after_a_fork_it_raises_and_can_be_dropped(gpu):
 
 
 @pytest.mark.parametrize(
-    "work", ["pass", "time.sleep(0.001)", "mr.upload(values, dtype='f4').download()", "1 / 0"]
+    "work", ["pass", "time.sleep(0.001)", "mr.upload(values, dtype='f4').download()"]
 )
 def test_exit_with_work_running(gpu, work):
     code = f"""

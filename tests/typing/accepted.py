@@ -56,6 +56,15 @@ def compute(kernel: mr.Kernel) -> None:
     mr.set_options(mr.get_options())
 
 
+def streams(kernel: mr.Kernel, worker: mr.Worker, theirs: mr.StreamLike) -> None:
+    assert_type(worker.stream.handle, int)
+    array = mr.upload([1.0], stream=mr.CudaStream(0))
+    for stream in (worker.stream, 2, theirs):
+        kernel.launch([array], grid=1, stream=stream)
+    mr.Kernel("", "k", options=["-DN=4"], include_dirs=[Path("include"), "other"])
+    assert_type(mr.memory_cache_info().limit, int)
+
+
 def placement() -> None:
     with mr.lease(mr.Requirements(2, min_compute_capability=(8, 0)), timeout=5) as held:
         assert_type(held.environ, dict[str, str])

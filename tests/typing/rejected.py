@@ -29,3 +29,8 @@ def work(pool: mr.DevicePool, array: mr.DeviceArray) -> None:
     mr.Requirements(min_free_memory="20G")  # type: ignore[arg-type]
     pool.map(lambda worker, text: text.upper(), [1])  # type: ignore[attr-defined]
     pool.for_each_tile(print, [1, 2])  # type: ignore[arg-type]
+
+
+def streams(kernel: mr.Kernel) -> None:
+    kernel.launch([], grid=1, stream="fast")  # type: ignore[arg-type]
+    mr.upload(mr.upload([1]))  # type: ignore[arg-type]

@@ -47,14 +47,6 @@ private:
 
 }  // namespace
 
-SharedObject share(py::object object) {
-    return {object.release().ptr(), [](PyObject* held) {
-                if (Py_IsInitialized() == 0) return;
-                const Gil gil;
-                drop_python(py::reinterpret_steal<py::object>(held));
-            }};
-}
-
 SharedObject share_callable(const py::object& function) {
     if (PyCallable_Check(function.ptr()) == 0)
         throw py::type_error(py::str("fn must be callable, not {!r}").format(function));

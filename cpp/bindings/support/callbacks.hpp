@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "mrcudapy/errors.hpp"
+#include "support/shared_object.hpp"
 
 // A pool's threads belong to C++, which copies and drops functions and errors without the GIL.
 // These wrap Python's objects so that it may, and carry an exception back to the caller.
@@ -13,11 +14,6 @@
 namespace mrcudapy::bindings {
 
 namespace py = pybind11;
-
-/// A Python object that any thread may copy or drop, with or without the GIL.
-using SharedObject = std::shared_ptr<PyObject>;
-
-SharedObject share(py::object object);
 
 /// A worker's Python exception, with its traceback, on its way to the caller.
 struct WorkerError {

@@ -27,8 +27,9 @@ py::str repr_of(const py::handle& self, const std::vector<const char*>& names);
 std::string capitals(std::string_view name);
 
 template <class T, class... Options>
-py::class_<T, Options...> bind_class(py::module_& module, const char* name, const char* doc) {
-    py::class_<T, Options...> cls(module, name, doc);
+py::class_<T, Options...> bind_class(py::module_& module, const char* name, const char* doc,
+                                     const auto&... extra) {
+    py::class_<T, Options...> cls(module, name, doc, extra...);
     harden(cls);
     return cls;
 }
@@ -37,6 +38,12 @@ py::class_<T, Options...> bind_class(py::module_& module, const char* name, cons
 template <class T, class Result, class... Args>
 auto on_self(Result (T::*member)(Args...) const) {
     return [member](const T& self, Args... args) -> Result { return (self.*member)(args...); };
+}
+
+/// The Python object of a method's `self`.
+template <class T>
+py::object object_of(const T& self) {
+    return py::cast(&self, py::return_value_policy::reference);
 }
 
 /// A property that may block.

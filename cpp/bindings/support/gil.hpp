@@ -36,8 +36,12 @@ inline pybind11::object call_python(const pybind11::object& function,
 
 /// None if it has no such attribute.
 inline pybind11::object python_attribute(const pybind11::handle& object, const char* name) {
-    return call_python(pybind11::module_::import("builtins").attr("getattr"),
-                       pybind11::make_tuple(object, name, pybind11::none()));
+    PyObject* result = nullptr;
+    take_gil_or_park([&] { result = PyObject_GetAttrString(object.ptr(), name); });
+    if (result != nullptr) return pybind11::reinterpret_steal<pybind11::object>(result);
+    if (PyErr_ExceptionMatches(PyExc_AttributeError) == 0) throw pybind11::error_already_set();
+    PyErr_Clear();
+    return pybind11::none();
 }
 
 /// The last reference may run a finalizer.

@@ -5,9 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "mrcudapy/cuda_stream.hpp"
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/export.hpp"
 #include "mrcudapy/host_view.hpp"
+#include "mrcudapy/memory_cache.hpp"
 
 namespace mrcudapy {
 
@@ -15,16 +17,16 @@ namespace detail {
 struct Buffer;
 }
 
-/// A cudaStream_t as an integer. 0 and 1 are the legacy default stream, 2 the per-thread one.
-using Stream = std::uintptr_t;
-
 /// A contiguous array in device memory. Copies of it share that memory, which lives as long as any
 /// of them. Members that touch the device cost "use", and throw CudaError if it has been reset.
+///
+/// Our operations on an array happen in the order of the calls, on any thread and any stream.
 class MRCUDAPY_API DeviceArray {
 public:
-    /// Its contents are undefined.
+    /// Its contents are undefined. No work is pending on it, so any stream may use it at once.
+    /// `stream` gives the device if that is empty, and makes the call safe beside a graph capture.
     static DeviceArray empty(Shape shape, DType dtype,
-                             const std::optional<Device>& device = std::nullopt);
+                             const std::optional<Device>& device = std::nullopt, Stream stream = 0);
 
     const Shape& shape() const noexcept;
     DType dtype() const noexcept;
@@ -32,21 +34,21 @@ public:
     std::int64_t size() const noexcept;
     std::uint64_t nbytes() const noexcept;
 
-    /// The address, null if size() is 0. From here on, any stream may be using the memory, so
-    /// reading or reusing it first waits for the whole device.
+    /// The address, null if size() is 0. It waits for nothing. From here on any stream may be using
+    /// the memory, so a call that names no stream comes after all work on the device.
     void* ptr() const;
     /// ptr(), once `stream` has been made to wait for our own work on the array.
     void* ptr_for(Stream stream) const;
-    /// ptr(), once our own work on the array has finished.
+    /// ptr(), once all earlier work on the array has finished.
     void* ptr_when_ready() const;
 
-    /// `out` must have this shape and dtype. Waits for work on the array.
-    void download(const MutableHostView& out) const;
+    /// `out` must have this shape and dtype. Waits for work on the array, and on `stream`.
+    void download(const MutableHostView& out, Stream stream = 0) const;
     /// All elements, flat. T must match the dtype.
     template <class T>
-    std::vector<T> download() const {
+    std::vector<T> download(Stream stream = 0) const {
         std::vector<T> out(size());
-        download({out.data(), dtype_of<T>(), shape(), {}, false});
+        download({out.data(), dtype_of<T>(), shape(), {}, false}, stream);
         return out;
     }
 
@@ -66,19 +68,16 @@ private:
 
 /// Copies to a device, and returns when the data is there. Without `dtype`, float64 and int64
 /// become the options' types and others stay. Converts as NumPy's astype does, but throws
-/// std::overflow_error for the first value that an integer type cannot hold. Cost: use.
+/// std::overflow_error for the first value that an integer type cannot hold. `stream` is as for
+/// DeviceArray::empty(). Cost: use.
 MRCUDAPY_API DeviceArray upload(const HostView& array,
                                 const std::optional<Device>& device = std::nullopt,
-                                std::optional<DType> dtype = std::nullopt);
+                                std::optional<DType> dtype = std::nullopt, Stream stream = 0);
 
 template <std::ranges::contiguous_range Range>
 DeviceArray upload(const Range& values, const std::optional<Device>& device = std::nullopt,
-                   std::optional<DType> dtype = std::nullopt) {
-    return upload(host_view(values), device, dtype);
+                   std::optional<DType> dtype = std::nullopt, Stream stream = 0) {
+    return upload(host_view(values), device, dtype, stream);
 }
-
-/// Frees unused device blocks and pinned chunks, and returns the device bytes freed.
-/// Cost: use, of the devices that have held arrays.
-MRCUDAPY_API std::uint64_t release_cached_memory();
 
 }  // namespace mrcudapy

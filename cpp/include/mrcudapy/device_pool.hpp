@@ -8,21 +8,30 @@
 #include <ranges>
 #include <vector>
 
+#include "mrcudapy/cuda_stream.hpp"
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/export.hpp"
 
 namespace mrcudapy {
 
+namespace detail {
+struct WorkerStream;
+}
+
 /// What a pool's function is told of the thread that it runs on.
-struct Worker {
+struct MRCUDAPY_API Worker {
     int id;
     /// Workers in the pool.
     int count;
     Device device;
     std::shared_ptr<const std::atomic<bool>> cancel_flag;
+    std::shared_ptr<detail::WorkerStream> own_stream;
 
     /// Whether the job has failed or been interrupted. A long function should then return.
     bool cancelled() const noexcept { return *cancel_flag; }
+
+    /// This worker's own, the same in every job. Nothing uses it unless it is named. Cost: use.
+    const CudaStream& stream() const;
 };
 
 /// [begin, end)
@@ -42,7 +51,7 @@ enum class OnInterrupt : int {
 /// time, under the options of the thread that started it. Jobs cost "use".
 ///
 /// An exception cancels the job and reaches the caller. Starting or awaiting a job from one of the
-/// pool's own workers throws std::logic_error.
+/// pool's own workers throws std::logic_error, as does any wait among pools that could never end.
 class MRCUDAPY_API DevicePool {
 public:
     using Function = std::function<void(const Worker&)>;
@@ -50,7 +59,8 @@ public:
 
     explicit DevicePool(const std::vector<Device>& devices, int workers_per_device = 1,
                         OnInterrupt on_interrupt = OnInterrupt::wait);
-    /// Waits for the running job, unless called from it or told to leave it.
+    /// Waits for the running job, unless called from it or told to leave it. The error of a
+    /// non-blocking launch that was never thrown is written to stderr.
     ~DevicePool();
     DevicePool(const DevicePool&) = delete;
     DevicePool& operator=(const DevicePool&) = delete;
@@ -63,10 +73,15 @@ public:
     /// Waits for the running job, and throws the first error of any non-blocking launch since the
     /// last wait().
     void wait() const;
-    /// Tells a running non-blocking launch to stop, through Worker::cancelled().
+    /// Tells the running job to stop, through Worker::cancelled(). A call that is blocked on it
+    /// then throws std::runtime_error.
     void cancel() const;
     /// wait(), then ends the threads. Repeating is harmless.
     void close() const;
+
+    /// cancel(), and lets the threads end by themselves. It does not wait, so as with
+    /// OnInterrupt::leave, the job must own all that it uses.
+    void abandon() const;
 
     /// Workers pull tiles of up to `tile` indices until `range` is done; with `scaled`, slower
     /// devices pull smaller ones. A tile that throws OutOfMemoryError, RetryTile or CudaError 46

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -13,24 +14,15 @@
 
 #include "mrcudapy/device_array.hpp"
 #include "mrcudapy/export.hpp"
+#include "mrcudapy/foreign_array.hpp"
 
 namespace mrcudapy {
 
-/// Contiguous device memory that another library owns.
-struct ForeignArray {
-    void* data = nullptr;
-    /// Empty for a type that DType lacks.
-    std::optional<DType> dtype;
-    std::uint64_t nbytes = 0;
-    bool read_only = false;
-    /// A stream with work on it that the launch must wait for.
-    std::optional<Stream> stream;
-};
-
 /// A kernel's argument. A number is converted to its parameter's type if that can hold it; bytes
 /// fill a struct of their size.
-using KernelArg = std::variant<std::nullptr_t, bool, std::int64_t, std::uint64_t, double,
-                               DeviceArray, ForeignArray, std::vector<std::byte>>;
+using KernelArg =
+    std::variant<std::nullptr_t, bool, std::int64_t, std::uint64_t, double, DeviceArray,
+                 ForeignArray, std::vector<std::byte>, std::complex<double>>;
 
 template <class T>
 KernelArg kernel_arg(const T& value) {
@@ -56,7 +48,7 @@ struct LaunchConfig {
     Stream stream = 0;
     /// Dynamic shared memory, in bytes.
     unsigned shared_memory = 0;
-    /// If empty: the arrays' device, else the current one, else 0.
+    /// If empty: the arrays' device, else the stream's, else the current one, else 0.
     std::optional<Device> device;
 };
 
@@ -67,18 +59,22 @@ struct LaunchConfig {
 /// An argument that does not suit the real signature throws TypeError or std::overflow_error.
 class MRCUDAPY_API Kernel {
 public:
-    /// `name` may be qualified, or a template instance. Touches nothing.
-    Kernel(std::string source, std::string name);
+    /// `name` may be qualified, or a template instance. `options` are NVRTC's, such as "-DN=4".
+    /// Relative `include_dirs` start at the present working folder. Touches nothing.
+    Kernel(std::string source, std::string name, std::vector<std::string> options = {},
+           std::vector<std::filesystem::path> include_dirs = {});
     Kernel(const Kernel&) = default;
     Kernel& operator=(const Kernel&) = default;
 
     const std::string& source() const noexcept;
     const std::string& name() const noexcept;
+    const std::vector<std::string>& options() const noexcept;
+    const std::vector<std::filesystem::path>& include_dirs() const noexcept;
 
     /// Compiles now, and returns the parameters' types. Throws CompileError. Cost: describe.
     std::vector<std::string> compile(const std::optional<Device>& device = std::nullopt) const;
 
-    /// Starts at least `n` threads on the legacy default stream, and passes only `args`.
+    /// Starts at least `n` threads, naming no stream, and passes only `args`.
     template <class... Args>
     void operator()(std::uint64_t n, const Args&... args) const {
         cover(n, std::vector<KernelArg>{kernel_arg(args)...});

@@ -41,6 +41,14 @@ constexpr std::array advice_table = std::to_array<Advice>({
     {cudaErrorAssert, restart},
     {cudaErrorMisalignedAddress, restart},
     {cudaErrorLaunchFailure, restart},
+    {cudaErrorStreamCaptureUnsupported,
+     "A stream of this device is being captured into a graph, and this call had to wait for all of "
+     "them, which ends the capture. Name your stream with stream=, or call it outside the capture"},
+    {cudaErrorStreamCaptureInvalidated,
+     "An earlier call spoiled this capture. End it, and begin again"},
+    {cudaErrorStreamCaptureImplicit,
+     "The legacy default stream cannot be used while a blocking stream is being captured into a "
+     "graph. Use another stream, or capture on a non-blocking one"},
     {cudaErrorUnknown, "Run `mrcudapy doctor`"},
 });
 

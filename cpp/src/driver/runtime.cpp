@@ -30,10 +30,10 @@ bool inherited_cuda() noexcept {
 }
 
 template <class Function>
-void find_driver_call(Function*& function, const char* name) {
+void find_driver_call(Function*& function, const char* name, unsigned version = 12000) {
     // Asking for a version above the driver's fails, and 12.0 is the oldest that we support.
     void* address = nullptr;
-    const int code = cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
+    const int code = cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault);
     check(code == cudaSuccess && address == nullptr ? cudaErrorSymbolNotFound : code,
           [&] { return cat("find ", name, " in the driver"); });
     function = reinterpret_cast<Function*>(address);
@@ -65,6 +65,9 @@ std::unique_ptr<State> start() {
     find_driver_call(state->driver.pointer_attributes, "cuPointerGetAttributes");
     find_driver_call(state->driver.context_device, "cuCtxGetDevice");
     find_driver_call(state->driver.device_uuid, "cuDeviceGetUuid");
+    find_driver_call(state->driver.stream_context, "cuStreamGetCtx");
+    if (state->driver_version >= 12050)
+        find_driver_call(state->driver.record_context, "cuCtxRecordEvent", 12050);
     state->facts = std::vector<std::atomic<const DeviceFacts*>>(state->device_count);
     return state;
 }

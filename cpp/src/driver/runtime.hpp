@@ -29,6 +29,9 @@ struct DriverCalls {
     decltype(&cuCtxSetCurrent) set_context = nullptr;
     decltype(&cuCtxGetId) context_id = nullptr;
     decltype(&cuPointerGetAttributes) pointer_attributes = nullptr;
+    decltype(&cuStreamGetCtx) stream_context = nullptr;
+    /// Null before CUDA 12.5.
+    decltype(&cuCtxRecordEvent) record_context = nullptr;
     CUresult (*context_device)(CUdevice*) = nullptr;
     CUresult (*device_uuid)(CUuuid*, CUdevice) = nullptr;
 

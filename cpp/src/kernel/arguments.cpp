@@ -1,45 +1,123 @@
 #include "kernel/arguments.hpp"
 
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
 #include "base/text.hpp"
 #include "memory/buffer.hpp"
+#include "memory/dlpack.hpp"
 #include "mrcudapy/errors.hpp"
 #include "transfer/convert.hpp"
 
 namespace mrcudapy::detail {
 namespace {
 
+/// To the nearest, ties to even. The float on the way is rounded to odd, so that it adds no error.
+std::uint16_t bfloat16_from(double value) {
+    const auto near = static_cast<float>(value);
+    auto bits = std::bit_cast<std::uint32_t>(near);
+    if (std::isnan(value)) return (bits >> 16U) | 0x40U;
+    if (near != value) bits = (bits - (std::abs(near) > std::abs(value) ? 1 : 0)) | 1U;
+    return (bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U;
+}
+
+/// False if a finite value would become infinite.
+bool store_real(double value, const Parameter& parameter, std::byte* out) {
+    double stored = 0;
+    if (parameter.dtype) {
+        Converter(DType::float64, *parameter.dtype)(reinterpret_cast<const std::byte*>(&value), out,
+                                                    1);
+        Converter(*parameter.dtype, DType::float64)(out, reinterpret_cast<std::byte*>(&stored), 1);
+    } else {
+        const std::uint16_t bits = bfloat16_from(value);
+        std::memcpy(out, &bits, sizeof bits);
+        stored = std::bit_cast<float>(std::uint32_t{bits} << 16U);
+    }
+    return std::isinf(stored) == std::isinf(value);
+}
+
+bool holds_elements_of(const Parameter& parameter, const ForeignArray& array) {
+    using enum DType;
+    if (parameter.to_addresses) return array.dtype == uint64 || array.dtype == int64;
+    if (parameter.foreign_type != ForeignType::other) {
+        // Libraries that lack the type hold its bits in unsigned integers.
+        return array.dtype ? array.dtype == find_dtype('u', parameter.number_size)
+                           : array.foreign_type == parameter.foreign_type;
+    }
+    if (!parameter.dtype) return true;
+    if (array.dtype)
+        return array.dtype == parameter.dtype || (parameter.plain_char && array.dtype == uint8);
+    const bool pairs = parameter.size % (2 * parameter.number_size) == 0;
+    return pairs && ((parameter.dtype == float32 && array.foreign_type == ForeignType::complex64) ||
+                     (parameter.dtype == float64 && array.foreign_type == ForeignType::complex128));
+}
+
+template <class T>
+std::string number_text(T value) {
+    std::array<char, 32> text{};
+    return {text.begin(), std::to_chars(text.begin(), text.end(), +value).ptr};
+}
+
 /// Checks one argument, and gives the address of its value.
 struct Packer {
     const std::string& kernel;
     std::size_t position;
     const Parameter& parameter;
-    std::uint64_t& slot;
+    ArgumentValue& slot;
+
+    std::byte* out() const { return reinterpret_cast<std::byte*>(slot.data()); }
+
+    bool takes_numbers(std::size_t count) const {
+        return !parameter.pointer && parameter.size == count * parameter.number_size;
+    }
+
+    bool takes_reals() const {
+        return parameter.dtype ? dtype_info(*parameter.dtype).kind == 'f'
+                               : parameter.foreign_type == ForeignType::bfloat16;
+    }
 
     std::string mismatch(std::string_view given) const {
         return cat("argument ", position, " of ", in_quotes(kernel), " is ", parameter.text(),
                    ", but was given ", given);
     }
 
+    [[noreturn]] void overflow(const std::string& value) const {
+        throw std::overflow_error(mismatch(value + ", which does not fit"));
+    }
+
     void* operator()(std::nullptr_t) const {
         if (!parameter.pointer) throw TypeError(mismatch("a null pointer"));
-        return &slot;
+        return out();
     }
 
     template <class T>
         requires std::is_arithmetic_v<T>
     void* operator()(T value) const {
-        const DTypeInfo* info = parameter.dtype ? &dtype_info(*parameter.dtype) : nullptr;
-        const bool number = !parameter.pointer && info != nullptr && info->size == parameter.size;
-        if (!number || (std::is_floating_point_v<T> && info->kind != 'f')) {
-            throw TypeError(mismatch(std::is_floating_point_v<T> ? "a float" : "an integer"));
+        constexpr bool real = std::is_floating_point_v<T>;
+        if (!takes_numbers(1) || (!takes_reals() && (real || !parameter.dtype)))
+            throw TypeError(mismatch(real ? "a float" : "an integer"));
+        // Every integer fits a float of 32 bits or more, and going through a double would round
+        // twice.
+        if (takes_reals() && (real || parameter.size < 4)) {
+            if (!store_real(static_cast<double>(value), parameter, out()))
+                overflow(number_text(value));
+            return out();
         }
-        const Converter convert(dtype_of<T>(), info->dtype);
-        const bool fits = convert(reinterpret_cast<const std::byte*>(&value),
-                                  reinterpret_cast<std::byte*>(&slot), 1) == 1;
-        if (!fits || (info->kind == 'b' && value != T{0} && value != T{1})) {
-            throw std::overflow_error(mismatch(std::to_string(value) + ", which does not fit"));
-        }
-        return &slot;
+        const Converter convert(dtype_of<T>(), *parameter.dtype);
+        const bool fits = convert(reinterpret_cast<const std::byte*>(&value), out(), 1) == 1;
+        if (!fits || (parameter.dtype == DType::boolean && value != T{0} && value != T{1}))
+            overflow(number_text(value));
+        return out();
+    }
+
+    void* operator()(const std::complex<double>& value) const {
+        if (!takes_numbers(2) || !takes_reals()) throw TypeError(mismatch("a complex number"));
+        if (!store_real(value.real(), parameter, out())) overflow(number_text(value.real()));
+        if (!store_real(value.imag(), parameter, out() + parameter.number_size))
+            overflow(number_text(value.imag()) + "j");
+        return out();
     }
 
     void* operator()(const DeviceArray& array) const {
@@ -47,23 +125,28 @@ struct Packer {
     }
 
     void* operator()(const ForeignArray& array) const {
-        const bool bytes = parameter.plain_char && array.dtype == DType::uint8;
-        if (!parameter.pointer || (parameter.dtype && parameter.dtype != array.dtype && !bytes)) {
+        if (!parameter.pointer || !holds_elements_of(parameter, array)) {
             throw TypeError(mismatch(
-                cat("an array of ", array.dtype ? dtype_info(*array.dtype).name : "another type")));
+                cat("an array of ",
+                    array.dtype ? dtype_info(*array.dtype).name : name_of(array.foreign_type),
+                    parameter.to_addresses ? ", where it needs 64-bit integers that hold addresses"
+                                           : "")));
         }
         if (parameter.size != 0 && array.nbytes % parameter.size != 0) {
             throw TypeError(mismatch(cat("an array of ", counted(array.nbytes, "byte"),
                                          ", which is no whole number of them")));
         }
+        slot[0] = reinterpret_cast<std::uintptr_t>(array.data);
+        if (array.nbytes != 0 && slot[0] % parameter.alignment != 0)
+            throw TypeError(
+                mismatch(cat("a view that is not aligned to ", parameter.alignment, " bytes")));
         if (array.read_only && !parameter.to_const) throw TypeError(mismatch("a read-only array"));
-        slot = reinterpret_cast<std::uintptr_t>(array.data);
-        return &slot;
+        return out();
     }
 
     void* operator()(const std::vector<std::byte>& bytes) const {
-        const bool number = parameter.dtype && dtype_info(*parameter.dtype).size == parameter.size;
-        if (parameter.pointer || number || bytes.size() != parameter.size)
+        if (parameter.pointer || (parameter.dtype && takes_numbers(1)) ||
+            bytes.size() != parameter.size)
             throw TypeError(mismatch(counted(bytes.size(), "raw byte")));
         return const_cast<std::byte*>(bytes.data());  // CUDA only reads it.
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "mrcudapy/kernel.hpp"
 
 namespace mrcudapy::detail {
+
+/// Room for a pointer, a number or a complex number.
+using ArgumentValue = std::array<std::uint64_t, 2>;
 
 /// A launch's arguments, checked and converted to the parameters' types. It points into `args`.
 class PackedArguments {
@@ -21,7 +25,7 @@ public:
     void** addresses() { return addresses_.data(); }
 
 private:
-    std::vector<std::uint64_t> values_;
+    std::vector<ArgumentValue> values_;
     std::vector<void*> addresses_;
 };
 

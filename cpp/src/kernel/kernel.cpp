@@ -7,7 +7,7 @@
 #include "driver/runtime.hpp"
 #include "kernel/arguments.hpp"
 #include "kernel/program_cache.hpp"
-#include "memory/buffer.hpp"
+#include "memory/ordering.hpp"
 #include "mrcudapy/errors.hpp"
 #include "mrcudapy/options.hpp"
 
@@ -16,8 +16,7 @@ namespace mrcudapy {
 using namespace detail;
 
 struct Kernel::State {
-    std::string source;
-    std::string name;
+    KernelSource source;
     std::mutex mutex;
     /// Spares each launch a look-up by the whole source.
     std::map<Variant, const Program*> programs;
@@ -28,16 +27,12 @@ struct Kernel::State {
                               options.default_index_type(), device.compute_capability()};
         const std::scoped_lock lock(mutex);
         const Program*& known = programs[variant];
-        if (known == nullptr) known = &cached_program(source, name, variant);
+        if (known == nullptr) known = &cached_program(source, variant);
         return *known;
     }
 };
 
 namespace {
-
-constexpr unsigned default_shared_memory_limit = 48U << 10U;
-/// Keeps one thread from lowering a kernel's limit just before another launches it.
-std::mutex opt_in_mutex;
 
 /// Empty if any device could be meant: a null pointer, managed or pinned memory.
 std::optional<Device> home_of(const KernelArg& arg) {
@@ -59,8 +54,9 @@ std::optional<Device> home_of(const KernelArg& arg) {
     return Device(ordinal);
 }
 
-Device choose_device(const std::string& kernel, std::span<const KernelArg> args,
-                     std::optional<Device> chosen) {
+Device device_for(const std::string& kernel, std::span<const KernelArg> args,
+                  const LaunchConfig& config) {
+    std::optional<Device> chosen = config.device;
     for (std::size_t i = 0; i < args.size(); ++i) {
         const auto home = home_of(args[i]);
         if (!chosen) chosen = home;
@@ -70,44 +66,62 @@ Device choose_device(const std::string& kernel, std::span<const KernelArg> args,
                                             to_string(*chosen), ". Move it with to()"));
         }
     }
-    return chosen ? *chosen : default_device();
+    return choose_device(chosen, config.stream);
 }
 
-/// Records that the kernel will use our arrays, and orders its stream after their earlier uses.
-void note_uses(std::span<const KernelArg> args, const ActiveContext& active, Stream stream) {
-    unsigned earlier = 0;
+QueuedWork work_on(std::span<const KernelArg> args, const ActiveContext& active, Stream stream) {
+    std::vector<Buffer*> ours;
+    std::vector<const ForeignArray*> theirs;
     for (const KernelArg& arg : args) {
-        if (const auto* foreign = std::get_if<ForeignArray>(&arg);
-            foreign != nullptr && foreign->stream) {
-            order_after(*foreign->stream, stream, active->device);
-        }
-        const auto* array = std::get_if<DeviceArray>(&arg);
-        if (array == nullptr) continue;
-        array->buffer().require_alive(active);
-        // That stream may be gone by now, so an event cannot be recorded on it.
-        const Stream last = array->buffer().last_stream.exchange(stream);
-        if (!is_legacy(last) && last != stream) array->buffer().wait();
-        earlier |=
-            array->buffer().uses.fetch_or(is_legacy(stream) ? on_legacy_stream : on_other_stream);
+        if (const auto* array = std::get_if<DeviceArray>(&arg)) ours.push_back(&array->buffer());
+        if (const auto* array = std::get_if<ForeignArray>(&arg)) theirs.push_back(array);
     }
-    if ((earlier & on_legacy_stream) != 0) order_after(legacy_stream, stream, active->device);
+    return {active, stream, std::move(ours), std::move(theirs)};
+}
+
+/// The default limit is 48 KiB less the kernel's static shared memory, so any amount may need this.
+int allow_shared_memory(cudaKernel_t kernel, unsigned bytes, DeviceResources& context) {
+    if (bytes == 0) return cudaSuccess;
+    const std::scoped_lock lock(context.shared_memory_mutex);
+    unsigned& allowed = context.shared_memory[kernel];
+    if (bytes <= allowed) return cudaSuccess;
+    const int code =
+        cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        static_cast<int>(bytes), context.device.ordinal());
+    if (code == cudaSuccess) allowed = bytes;
+    return code;
 }
 
 std::string text(Dim3 size) { return cat("(", size.x, ", ", size.y, ", ", size.z, ")"); }
 
 }  // namespace
 
-Kernel::Kernel(std::string source, std::string name)
-    : state_(new State{std::move(source), std::move(name)}) {
-    if (state_->source.find('\0') != std::string::npos)
-        throw std::invalid_argument("the kernel's source holds a zero byte");
-    if (trim(state_->name).empty() || printable(state_->name) != state_->name) {
-        throw std::invalid_argument(cat(in_quotes(state_->name), " is not the name of a kernel"));
+Kernel::Kernel(std::string source, std::string name, std::vector<std::string> options,
+               std::vector<std::filesystem::path> include_dirs)
+    : state_(new State{
+          {std::move(source), std::move(name), std::move(options), std::move(include_dirs)}}) {
+    KernelSource& given = state_->source;
+    const auto require_text = [](const std::string& text, const char* what) {
+        if (text.find('\0') != std::string::npos)
+            throw std::invalid_argument(cat(what, " holds a zero byte"));
+    };
+    require_text(given.text, "the kernel's source");
+    if (trim(given.name).empty() || printable(given.name) != given.name)
+        throw std::invalid_argument(cat(in_quotes(given.name), " is not the name of a kernel"));
+    for (const std::string& option : given.options) require_text(option, "an option");
+    for (std::filesystem::path& folder : given.include_dirs) {
+        require_text(folder, "an include folder's name");
+        if (folder.is_relative()) folder = std::filesystem::current_path() / folder;
     }
 }
 
-const std::string& Kernel::source() const noexcept { return state_->source; }
-const std::string& Kernel::name() const noexcept { return state_->name; }
+const std::string& Kernel::source() const noexcept { return state_->source.text; }
+const std::string& Kernel::name() const noexcept { return state_->source.name; }
+const std::vector<std::string>& Kernel::options() const noexcept { return state_->source.options; }
+
+const std::vector<std::filesystem::path>& Kernel::include_dirs() const noexcept {
+    return state_->source.include_dirs;
+}
 
 std::vector<std::string> Kernel::compile(const std::optional<Device>& device) const {
     return type_names(
@@ -136,7 +150,7 @@ void Kernel::cover(std::uint64_t n, std::span<const KernelArg> args) const {
 
 void Kernel::launch(std::span<const KernelArg> args, const LaunchConfig& config) const {
     const Options options = Options::current();
-    const Device device = choose_device(name(), args, config.device);
+    const Device device = device_for(name(), args, config);
     const Program& program = state_->program(options, device);
     PackedArguments packed(name(), program.parameters, args);
     const Dim3 grid = config.grid;
@@ -145,23 +159,22 @@ void Kernel::launch(std::span<const KernelArg> args, const LaunchConfig& config)
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
 
     const ActiveContext active(device);
-    note_uses(args, active, config.stream);
     const auto action = [&] {
         return cat("launch ", in_quotes(name()), " on ", to_string(device), " with grid ",
                    text(grid), ", block ", text(block), " and ", format_bytes(config.shared_memory),
                    " of shared memory");
     };
-    std::unique_lock opting_in(opt_in_mutex, std::defer_lock);
-    if (config.shared_memory > default_shared_memory_limit) {
-        opting_in.lock();
-        check(cudaKernelSetAttributeForDevice(
-                  program.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                  static_cast<int>(config.shared_memory), device.ordinal()),
-              action);
+    if (const int code = allow_shared_memory(program.kernel, config.shared_memory, *active)) {
+        const std::string advice =
+            cat("A block's static and dynamic shared memory together may be at most ",
+                format_bytes(device.shared_memory_per_block_optin()));
+        fail(code, action(), code == cudaErrorInvalidValue ? advice : "");
     }
+    QueuedWork work = work_on(args, active, config.stream);
     check(cudaLaunchKernel(program.kernel, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z},
-                           packed.addresses(), config.shared_memory, to_cuda(config.stream)),
+                           packed.addresses(), config.shared_memory, work.stream()),
           action);
+    work.queued();
 }
 
 }  // namespace mrcudapy

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "kernel/nvrtc_search.hpp"
+#include "kernel/standard_headers.hpp"
 #include "mrcudapy/errors.hpp"
 #include "os/exit_barrier.hpp"
 #include "os/libraries.hpp"
@@ -42,7 +43,7 @@ struct Nvrtc {
         std::size_t size = 0;
         call(cat("nvrtcGet", what, "Size").c_str(), program, &size);
         std::string bytes(size, '\0');
-        call(cat("nvrtcGet", what).c_str(), program, bytes.data());
+        if (size > 0) call(cat("nvrtcGet", what).c_str(), program, bytes.data());
         return bytes;
     }
 };
@@ -66,6 +67,16 @@ std::optional<Nvrtc> open_nvrtc(const NvrtcPlace& place, int major) {
     return nvrtc;
 }
 
+/// PyTorch's wheels bring NVRTC with only some of the headers. Another install may have the rest.
+void add_other_headers(Nvrtc& nvrtc) {
+    for (const NvrtcPlace& place : nvrtc_places()) {
+        std::error_code ignored;
+        if (fs::exists(place.library_folder / cat("libnvrtc.so.", nvrtc.version.major), ignored))
+            nvrtc.include_folders.insert(nvrtc.include_folders.end(), place.include_folders.begin(),
+                                         place.include_folders.end());
+    }
+}
+
 Nvrtc find_nvrtc(int architecture, Version driver) {
     std::string passed_over;
     for (const NvrtcPlace& place : nvrtc_places()) {
@@ -84,25 +95,45 @@ Nvrtc find_nvrtc(int architecture, Version driver) {
                        "");
 }
 
-}  // namespace
-
-Compiled compile_with_nvrtc(const std::string& source, const std::string& name,
-                            const std::vector<std::string>& name_expressions, Version capability,
-                            Version driver) {
-    const int wanted = (capability.major * 10) + capability.minor;
-    const Nvrtc nvrtc = find_nvrtc(wanted, driver);
-    static const ExitBarrier barrier;
-    const ExitBarrier::Hold hold(barrier);
+std::vector<std::string> flags_for(const KernelSource& source, const Nvrtc& nvrtc, int wanted) {
+    std::vector<std::string> flags = source.options;
+    const auto given = [&](std::string_view brief, std::string_view full) {
+        return std::ranges::any_of(source.options, [&](const std::string& option) {
+            return option.starts_with(brief) || option.starts_with(full);
+        });
+    };
     const int nearest = *std::prev(std::ranges::upper_bound(nvrtc.architectures, wanted));
-    const bool cubin = nearest == wanted;
-    std::vector<std::string> flags{cat(cubin ? "-arch=sm_" : "-arch=compute_", nearest),
-                                   "-std=c++17"};
+    if (!given("-arch", "--gpu-architecture"))
+        flags.push_back(cat(nearest == wanted ? "-arch=sm_" : "-arch=compute_", nearest));
+    if (!given("-std", "--std")) flags.emplace_back("-std=c++17");
+    for (const fs::path& folder : source.include_dirs) {
+        if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
+            throw CompileError(
+                cat("could not compile kernel ", in_quotes(source.name), ": in include_dirs, ",
+                    in_quotes(folder.native()), " is not a folder"),
+                "");
+        }
+        flags.push_back("-I" + folder.string());
+    }
     for (const fs::path& folder : nvrtc.include_folders) flags.push_back("-I" + folder.string());
+    return flags;
+}
+
+Compiled compile(const Nvrtc& nvrtc, const KernelSource& source,
+                 const std::vector<std::string>& flags,
+                 const std::vector<std::string>& name_expressions) {
     std::vector<const char*> flag_texts(flags.size());
     std::ranges::transform(flags, flag_texts.begin(), &std::string::c_str);
+    std::vector<const char*> header_names;
+    std::vector<const char*> header_texts;
+    for (const Header& header : standard_headers()) {
+        header_names.push_back(header.name);
+        header_texts.push_back(header.text);
+    }
 
     void* program = nullptr;
-    nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "mrcudapy.cu", 0, nullptr, nullptr);
+    nvrtc.call("nvrtcCreateProgram", &program, source.text.c_str(), "mrcudapy.cu",
+               static_cast<int>(header_names.size()), header_texts.data(), header_names.data());
     const auto destroy = [&](void* owned) { nvrtc.try_call("nvrtcDestroyProgram", &owned); };
     const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
     for (const std::string& expression : name_expressions)
@@ -111,21 +142,46 @@ Compiled compile_with_nvrtc(const std::string& source, const std::string& name,
                        flag_texts.data()) != 0) {
         const std::string raw = nvrtc.fetch(program, "ProgramLog");
         const std::string log = valid_utf8(raw.substr(0, raw.find('\0')));
-        std::string message = cat("could not compile kernel ", in_quotes(name), " with NVRTC ",
-                                  to_string(nvrtc.version), ":");
+        std::string message = cat("could not compile kernel ", in_quotes(source.name),
+                                  " with NVRTC ", to_string(nvrtc.version), ":");
         for (const std::string_view line : split(trim(log), '\n'))
             message += "\n" + printable(line);
-        if (log.find("cannot open source file \"cuda_") != std::string::npos)
-            message += cat("\nFor CUDA's headers, run `", install_command, "`.");
+        if (log.find("open source file") != std::string::npos) {
+            message += cat("\nFor CUDA's headers, run `", install_command,
+                           "`. For the standard library's, use <cuda/std/...>. For your own, give "
+                           "include_dirs.");
+        }
         throw CompileError(message, log);
     }
-    Compiled compiled{nvrtc.fetch(program, cubin ? "CUBIN" : "PTX")};
+    Compiled compiled{nvrtc.fetch(program, "CUBIN")};
+    if (compiled.image.empty()) compiled.image = nvrtc.fetch(program, "PTX");
     for (const std::string& expression : name_expressions) {
         const char* symbol = nullptr;
         nvrtc.call("nvrtcGetLoweredName", program, expression.c_str(), &symbol);
         compiled.symbols.emplace_back(symbol);
     }
     return compiled;
+}
+
+}  // namespace
+
+Compiled compile_with_nvrtc(const KernelSource& source,
+                            const std::vector<std::string>& name_expressions, Version capability,
+                            Version driver) {
+    const int wanted = (capability.major * 10) + capability.minor;
+    Nvrtc nvrtc = find_nvrtc(wanted, driver);
+    add_other_headers(nvrtc);
+    static const ExitBarrier barrier;
+    const ExitBarrier::Hold hold(barrier);
+    std::vector<std::string> flags = flags_for(source, nvrtc, wanted);
+    try {
+        return compile(nvrtc, source, flags, name_expressions);
+    } catch (const CompileError& error) {
+        // Only now, because a source may declare those names itself, as other types.
+        if (!misses_fixed_width_types(error.log())) throw;
+        flags.emplace_back("--pre-include=stdint.h");
+        return compile(nvrtc, source, flags, name_expressions);
+    }
 }
 
 }  // namespace mrcudapy::detail

@@ -2,11 +2,12 @@
 
 #include <map>
 #include <mutex>
-#include <tuple>
+#include <utility>
 
 #include "driver/cuda_error.hpp"
 #include "driver/runtime.hpp"
 #include "kernel/nvrtc.hpp"
+#include "memory/streams.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -28,14 +29,16 @@ std::string full_source(std::string_view source, const Variant& variant) {
                "#line 1 \"kernel.cu\"\n", source, "\n", signature_source());
 }
 
-void build(Entry& entry, const std::string& source, const std::string& name,
-           const Variant& variant) {
+void build(Entry& entry, KernelSource source, const Variant& variant) {
+    const std::string& name = source.name;
+    source.text = full_source(source.text, variant);
     Compiled compiled =
-        compile_with_nvrtc(full_source(source, variant), name, {name, signature_expression(name)},
-                           variant.capability, decode_version(runtime().driver_version));
+        compile_with_nvrtc(source, {name, signature_expression(name)}, variant.capability,
+                           decode_version(runtime().driver_version));
     entry.image = std::move(compiled.image);
     Program program{.parameters = read_signature(compiled.symbols[1])};
     const auto action = [&] { return cat("load kernel ", in_quotes(name)); };
+    const BesideCaptures beside_captures;
     cudaLibrary_t library = nullptr;
     check(cudaLibraryLoadData(&library, entry.image.c_str(), nullptr, nullptr, 0, nullptr, nullptr,
                               0),
@@ -50,15 +53,14 @@ void build(Entry& entry, const std::string& source, const std::string& name,
 
 }  // namespace
 
-const Program& cached_program(const std::string& source, const std::string& name,
-                              const Variant& variant) {
+const Program& cached_program(const KernelSource& source, const Variant& variant) {
     static std::mutex mutex;
-    static auto& entries = *new std::map<std::tuple<Variant, std::string, std::string>, Entry>;
+    static auto& entries = *new std::map<std::pair<Variant, KernelSource>, Entry>;
     std::unique_lock lock(mutex);
-    Entry& entry = entries[{variant, name, source}];
+    Entry& entry = entries[{variant, source}];
     lock.unlock();
     const std::scoped_lock compiling(entry.mutex);
-    if (!entry.program) build(entry, source, name, variant);
+    if (!entry.program) build(entry, source, variant);
     return *entry.program;
 }
 

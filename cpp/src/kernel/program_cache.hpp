@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kernel/kernel_source.hpp"
 #include "kernel/signature.hpp"
 #include "mrcudapy/version.hpp"
 
@@ -28,7 +29,6 @@ struct Program {
 };
 
 /// Compiles each combination once in a process, and keeps it. CUDA must have been started.
-const Program& cached_program(const std::string& source, const std::string& name,
-                              const Variant& variant);
+const Program& cached_program(const KernelSource& source, const Variant& variant);
 
 }  // namespace mrcudapy::detail

@@ -1,16 +1,39 @@
 #include "kernel/signature.hpp"
 
+#include <array>
+
 #include "base/text.hpp"
 
 namespace mrcudapy::detail {
 
-// A code is: size << 16 | const << 13 | pointer << 12 | size of one number << 8 | kind.
-// The kind is NumPy's letter, 'c' for plain char, or 0. Every name is prefixed, against macros.
+namespace {
+
+struct SmallFloat {
+    char kind;
+    ForeignType type;
+    std::string_view cuda_name;
+};
+
+constexpr auto small_floats = std::to_array<SmallFloat>({
+    {'B', ForeignType::bfloat16, "__nv_bfloat16"},
+    {'4', ForeignType::float8_e4m3, "__nv_fp8_e4m3"},
+    {'5', ForeignType::float8_e5m2, "__nv_fp8_e5m2"},
+});
+
+}  // namespace
+
+// A code is: size << 32 | alignment << 16 | const << 13 | pointer << 12 | size of one number << 8 |
+// kind. The kind is NumPy's letter, a small float's, 'c' for plain char, 'p' for a pointer, or 0.
+// Every name is prefixed, against macros.
 std::string_view signature_source() {
     return R"(
 #line 1 "mrcudapy-signature"
 struct __half;
 struct __half2;
+struct __nv_bfloat16;
+struct __nv_bfloat162;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
 namespace mrcudapy_signature {
 typedef unsigned long long mr_code;
 template <class mr_T, bool = __is_enum(mr_T)> struct mr_kind { static const mr_code mr_v = 0; };
@@ -26,10 +49,14 @@ MR_VECTORS(char, 'i', 1) MR_VECTORS(short, 'i', 2) MR_VECTORS(int, 'i', 4)
 MR_VECTORS(uchar, 'u', 1) MR_VECTORS(ushort, 'u', 2) MR_VECTORS(uint, 'u', 4)
 MR_VECTORS(float, 'f', 4) MR_KIND(double2, 'f', 8) MR_KIND(double3, 'f', 8)
 MR_KIND(struct double4, 'f', 8) MR_KIND(longlong2, 'i', 8) MR_KIND(ulonglong2, 'u', 8)
+MR_KIND(__nv_bfloat16, 'B', 2) MR_KIND(__nv_bfloat162, 'B', 2)
+MR_KIND(__nv_fp8_e4m3, '4', 1) MR_KIND(__nv_fp8_e5m2, '5', 1)
+template <class mr_T> struct mr_kind<mr_T*, false> { static const mr_code mr_v = 'p'; };
+template <class mr_T> struct mr_kind<mr_T* __restrict__, false> : mr_kind<mr_T*> {};
 template <class mr_T, mr_code mr_n> struct mr_kind<mr_T[mr_n], false> : mr_kind<mr_T> {};
 template <class mr_T, class = void> struct mr_size { static const mr_code mr_v = 0; };
 template <class mr_T> struct mr_size<mr_T, decltype(void(sizeof(mr_T)))> {
-    static const mr_code mr_v = sizeof(mr_T);
+    static const mr_code mr_v = sizeof(mr_T) << 16 | alignof(mr_T);
 };
 template <class mr_T> struct mr_value {
     static const mr_code mr_v = mr_size<mr_T>::mr_v << 16 | mr_kind<mr_T>::mr_v;
@@ -69,22 +96,29 @@ std::vector<Parameter> read_signature(std::string_view symbol) {
         const std::uint64_t code =
             parse_unsigned(symbol.substr(at, symbol.find('E', at) - at)).value();
         const auto kind = static_cast<char>(code & 0xFFU);
-        parameters.push_back({.pointer = (code >> 12U & 1U) != 0,
-                              .to_const = (code >> 13U & 1U) != 0,
-                              .dtype = find_dtype(kind == 'c' ? 'i' : kind, code >> 8U & 0xFU),
-                              .size = code >> 16U,
-                              .plain_char = kind == 'c'});
+        Parameter& parameter = parameters.emplace_back(
+            Parameter{.pointer = (code >> 12U & 1U) != 0,
+                      .to_const = (code >> 13U & 1U) != 0,
+                      .dtype = find_dtype(kind == 'c' ? 'i' : kind, code >> 8U & 0xFU),
+                      .size = code >> 32U,
+                      .alignment = std::max<std::size_t>(code >> 16U & 0xFFFFU, 1),
+                      .number_size = code >> 8U & 0xFU,
+                      .plain_char = kind == 'c',
+                      .to_addresses = kind == 'p'});
+        for (const SmallFloat& each : small_floats) {
+            if (each.kind == kind) parameter.foreign_type = each.type;
+        }
     }
     return parameters;
 }
 
 std::string Parameter::text() const {
     std::string base = size == 0 ? "void" : cat("struct of ", counted(size, "byte"));
-    if (dtype) {
-        const DTypeInfo& info = dtype_info(*dtype);
-        base = plain_char ? "char" : info.cuda_name;
-        if (size > info.size) base += cat("[", size / info.size, "]");
+    if (dtype) base = plain_char ? "char" : dtype_info(*dtype).cuda_name;
+    for (const SmallFloat& each : small_floats) {
+        if (each.type == foreign_type) base = each.cuda_name;
     }
+    if (number_size != 0 && size > number_size) base += cat("[", size / number_size, "]");
     return cat(to_const ? "const " : "", base, pointer ? "*" : "");
 }
 

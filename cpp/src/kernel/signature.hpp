@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "mrcudapy/dtype.hpp"
+#include "mrcudapy/foreign_array.hpp"
 
 // How we learn a kernel's parameter types. CUDA reports at most their sizes, and an extern "C" name
 // says nothing, so the compiler is asked. Templates appended to the user's source turn each
 // parameter of `decltype(&kernel)` into a number, and make those numbers the template arguments of
 // an empty kernel. NVRTC gives the mangled name of any kernel on request, and the numbers stand in
-// it as digits: `void f(const float*, int)` becomes `mr_reveal<mr_codes<275558, 263273>>`.
+// it as digits: `void f(const float*, int)` becomes `mr_reveal<mr_codes<17180144742,
+// 17180132457>>`.
 
 namespace mrcudapy::detail {
 
@@ -21,10 +22,17 @@ struct Parameter {
     bool to_const = false;
     /// Of the value, or of what it points to. Empty for void and structs; float for float4.
     std::optional<DType> dtype;
+    /// The same, for the number types that DType lacks.
+    ForeignType foreign_type = ForeignType::other;
     /// Its size; 0 for void and incomplete types.
     std::size_t size = 0;
+    std::size_t alignment = 1;
+    /// The size of each number in it; 0 if it holds none.
+    std::size_t number_size = 0;
     /// Plain `char`, whose sign is the platform's choice.
     bool plain_char = false;
+    /// It points to pointers.
+    bool to_addresses = false;
 
     std::string text() const;
 };

@@ -1,25 +1,27 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <mutex>
 
 #include "memory/device_resources.hpp"
 #include "mrcudapy/device_array.hpp"
 
 namespace mrcudapy::detail {
 
-/// What the copies of a DeviceArray share. Members expect its device to be current.
-struct Buffer {
-    Buffer(const ActiveContext& active, Shape dimensions, DType type);
+/// What the copies of a DeviceArray share. memory/ordering.hpp keeps its uses in order.
+struct Buffer : std::enable_shared_from_this<Buffer> {
+    Buffer(const ActiveContext& active, Shape dimensions, DType type, Fence fence);
     ~Buffer();
     Buffer(const Buffer&) = delete;
     Buffer& operator=(const Buffer&) = delete;
 
-    /// Throws CudaError if the device was reset since the buffer was made.
-    void require_alive(const ActiveContext& active) const;
-    /// Waits for the uses among `mask`.
-    void wait(unsigned mask = ~0U) const;
-    /// Waits for the block's previous owner, before the first write.
-    void claim();
+    /// For a new array. The caller's stream decides whether a capture elsewhere is safe.
+    static std::shared_ptr<Buffer> make(const ActiveContext& active, Shape shape, DType dtype,
+                                        Stream stream);
+
+    /// Whether work that we did not queue may be using it.
+    bool exported() const { return exports_begun != exports_settled; }
 
     DeviceResources& context;
     const Shape shape;
@@ -27,22 +29,32 @@ struct Buffer {
     const std::int64_t size;
     const std::size_t nbytes;
     const Block block;
-    /// Use bits.
-    std::atomic<unsigned> uses;
-    /// Of our latest launch on it.
-    std::atomic<Stream> last_stream = 0;
+
+    /// An export that never ends, such as a bare address, only begins. One is settled once it has
+    /// ended and `last_use` covers all that was queued before that.
+    std::atomic<std::uint64_t> exports_begun = 0;
+    std::atomic<std::uint64_t> exports_ended = 0;
+
+    /// Guards the rest. Recursive, since a signal's handler may run during a download.
+    std::recursive_timed_mutex mutex;
+    std::uint64_t exports_settled = 0;
+    /// Null if nothing of ours is pending.
+    SharedEvent last_use;
+    SharedEvent last_captured_use;
 };
 
-constexpr Stream legacy_stream = 1;
+/// Keeps a buffer alive while someone else may use it. Any thread may drop it.
+class Export {
+public:
+    explicit Export(Buffer& buffer) : buffer_(buffer.shared_from_this()) {
+        ++buffer_->exports_begun;
+    }
+    ~Export() { ++buffer_->exports_ended; }
+    Export(const Export&) = delete;
+    Export& operator=(const Export&) = delete;
 
-inline bool is_legacy(Stream stream) { return stream <= legacy_stream; }
-
-inline cudaStream_t to_cuda(Stream stream) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): other libraries pass streams as integers.
-    return is_legacy(stream) ? cudaStreamLegacy : reinterpret_cast<cudaStream_t>(stream);
-}
-
-/// Makes `stream` wait for what is queued on `earlier` now.
-void order_after(Stream earlier, Stream stream, const Device& device);
+private:
+    std::shared_ptr<Buffer> buffer_;
+};
 
 }  // namespace mrcudapy::detail

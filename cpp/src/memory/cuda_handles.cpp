@@ -4,13 +4,9 @@
 #include "mrcudapy/device.hpp"
 
 namespace mrcudapy::detail {
-namespace {
-
 std::string here(std::string_view action) {
     return cat(action, " for ", to_string(default_device()));
 }
-
-}  // namespace
 
 OwnedStream make_stream() {
     cudaStream_t stream = nullptr;

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <string_view>
 
 // Owners of CUDA resources. Make and destroy them with their context current.
 
@@ -17,6 +19,9 @@ struct Destroy {
 using OwnedStream = std::unique_ptr<CUstream_st, Destroy<cudaStreamDestroy>>;
 using OwnedEvent = std::unique_ptr<CUevent_st, Destroy<cudaEventDestroy>>;
 using PinnedMemory = std::unique_ptr<std::byte, Destroy<cudaFreeHost>>;
+
+/// "`action` for device 0 (...)", for an error in the current context.
+std::string here(std::string_view action);
 
 /// It does not wait for the legacy default stream.
 OwnedStream make_stream();

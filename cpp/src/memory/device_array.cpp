@@ -1,15 +1,17 @@
 #include "mrcudapy/device_array.hpp"
 
 #include "driver/cuda_error.hpp"
-#include "memory/buffer.hpp"
+#include "memory/ordering.hpp"
 
 namespace mrcudapy {
 
 using namespace detail;
 
-DeviceArray DeviceArray::empty(Shape shape, DType dtype, const std::optional<Device>& device) {
-    const ActiveContext active(device ? *device : default_device());
-    return DeviceArray(std::make_shared<Buffer>(active, std::move(shape), dtype));
+DeviceArray DeviceArray::empty(Shape shape, DType dtype, const std::optional<Device>& device,
+                               Stream stream) {
+    const ActiveContext active(choose_device(device, stream));
+    if (!is_legacy(stream)) inspect(stream, active->device);
+    return DeviceArray(Buffer::make(active, std::move(shape), dtype, stream));
 }
 
 const Shape& DeviceArray::shape() const noexcept { return buffer_->shape; }
@@ -19,37 +21,28 @@ std::int64_t DeviceArray::size() const noexcept { return buffer_->size; }
 std::uint64_t DeviceArray::nbytes() const noexcept { return buffer_->nbytes; }
 
 void* DeviceArray::ptr() const {
-    const ActiveContext active(device());
-    buffer_->require_alive(active);
-    buffer_->uses |= shared;
+    ActiveContext(device()).require_life(buffer_->context, "an array");
+    ++buffer_->exports_begun;
     return buffer_->block.data;
 }
 
 void* DeviceArray::ptr_for(Stream stream) const {
-    void* address = ptr();
-    const DeviceGuard guard(device());
-    buffer_->wait(on_other_stream);
-    if ((buffer_->uses & on_legacy_stream) != 0) order_after(legacy_stream, stream, device());
-    return address;
+    const ActiveContext active(device());
+    const BufferLock lock = hand_over(active, *buffer_, stream, Vouched{stream != no_stream});
+    return ptr();
 }
 
 void* DeviceArray::ptr_when_ready() const {
-    void* address = ptr();
-    const DeviceGuard guard(device());
-    buffer_->wait(~shared);
-    return address;
+    const ActiveContext active(device());
+    const BufferLock lock = wait_for_turn(active, *buffer_, no_stream);
+    return ptr();
 }
 
 DeviceArray DeviceArray::to(const Device& device) const {
-    {
-        const ActiveContext source(this->device());
-        buffer_->require_alive(source);
-        buffer_->wait();
-    }
+    const BufferLock lock = wait_for_turn(ActiveContext(this->device()), *buffer_, no_stream);
     const ActiveContext active(device);
-    auto copy = std::make_shared<Buffer>(active, shape(), dtype());
+    auto copy = Buffer::make(active, shape(), dtype(), no_stream);
     if (size() > 0) {
-        copy->claim();
         const auto action = [&] {
             return cat("copy ", format_bytes(nbytes()), " from ", to_string(this->device()), " to ",
                        to_string(device));
@@ -61,16 +54,6 @@ DeviceArray DeviceArray::to(const Device& device) const {
         check(cudaStreamSynchronize(channel->stream(0)), action);
     }
     return DeviceArray(std::move(copy));
-}
-
-std::uint64_t release_cached_memory() {
-    std::uint64_t bytes = 0;
-    for (const DeviceResources* known : known_resources()) {
-        const ActiveContext active(known->device);
-        bytes += active->blocks.release();
-        active->channels.release_idle();
-    }
-    return bytes;
 }
 
 }  // namespace mrcudapy

@@ -22,10 +22,9 @@ std::uint64_t current_id(const Device& device) {
 
 }  // namespace
 
-bool DeviceResources::is_current() const { return current_id(device) == id; }
-
 ActiveContext::ActiveContext(const Device& device) {
     const Runtime& cuda = runtime();
+    beside_captures_.emplace();
     auto& slot = slots(cuda)[device.ordinal()];
     context_ = slot.load();
     unsigned long long found = 0;
@@ -37,6 +36,12 @@ ActiveContext::ActiveContext(const Device& device) {
     if (context_ != nullptr && context_->id == id) return;
     auto fresh = std::make_unique<DeviceResources>(device, id, context_);
     if (slot.compare_exchange_strong(context_, fresh.get())) context_ = fresh.release();
+}
+
+void ActiveContext::require_life(const DeviceResources& made_in, std::string_view thing) const {
+    if (context_ == &made_in) return;
+    fail(cudaErrorContextIsDestroyed, cat("use ", thing, " on ", to_string(made_in.device)),
+         "The device was reset after it was made, which freed it. Make it again");
 }
 
 std::vector<DeviceResources*> known_resources() {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -20,14 +22,17 @@ struct DeviceResources {
     std::uint64_t id;
     /// The one before the last reset.
     const DeviceResources* previous;
-    BlockCache blocks{device};
+    EventPool events;
+    BlockCache blocks{device, events};
     StagingPool channels;
 
-    /// Whether this is still the calling thread's current context.
-    bool is_current() const;
+    /// The dynamic shared memory that each kernel has been allowed. It only rises, so that no
+    /// thread lowers it just before another launches.
+    std::map<cudaKernel_t, unsigned> shared_memory;
+    std::mutex shared_memory_mutex;
 };
 
-/// Makes a device current for a scope.
+/// Makes a device current for a scope, and the calls in it safe beside a capture.
 class ActiveContext {
 public:
     explicit ActiveContext(const Device& device);
@@ -35,10 +40,14 @@ public:
     DeviceResources* operator->() const { return context_; }
     DeviceResources& operator*() const { return *context_; }
 
+    /// Throws CudaError if the device was reset since `thing`, such as "an array", was made.
+    void require_life(const DeviceResources& made_in, std::string_view thing) const;
+
 private:
     /// Not needed if the context is current already.
     std::optional<DeviceGuard> guard_;
     DeviceResources* context_;
+    std::optional<BesideCaptures> beside_captures_;
 };
 
 /// The latest context of each device that has had one. Does not start CUDA.

@@ -1,4 +1,4 @@
-#include "mrcudapy/options.hpp"
+#include "memory/options.hpp"
 
 #include <algorithm>
 #include <array>
@@ -38,16 +38,9 @@ struct alignas(8) Packed {
 };
 
 constinit std::atomic<Packed> process_wide{Packed{}};
+std::atomic<OptionChanges (*)()> task_options{nullptr};
 thread_local OptionsGuard* innermost = nullptr;
-
-/// `top`, with its gaps filled from `below`.
-OptionChanges over(OptionChanges top, const OptionChanges& below) {
-    if (!top.default_float) top.default_float = below.default_float;
-    if (!top.default_int) top.default_int = below.default_int;
-    if (!top.default_index_type) top.default_index_type = below.default_index_type;
-    if (!top.default_thread_num) top.default_thread_num = below.default_thread_num;
-    return top;
-}
+thread_local const OptionChanges* inherited = nullptr;
 
 void require_one_of(std::string_view option, std::optional<DType> value,
                     std::initializer_list<DType> allowed) {
@@ -65,6 +58,18 @@ T in_force(const OptionChanges& own, std::optional<T> OptionChanges::* member) {
 
 }  // namespace
 
+void detail::set_task_options(OptionChanges (*source)()) noexcept { task_options = source; }
+
+void detail::inherit_options(const OptionChanges* options) noexcept { inherited = options; }
+
+OptionChanges detail::over(OptionChanges top, const OptionChanges& below) {
+    if (!top.default_float) top.default_float = below.default_float;
+    if (!top.default_int) top.default_int = below.default_int;
+    if (!top.default_index_type) top.default_index_type = below.default_index_type;
+    if (!top.default_thread_num) top.default_thread_num = below.default_thread_num;
+    return top;
+}
+
 Options::Options(const OptionChanges& changes) : changes_(changes) {
     require_one_of("default.float", changes.default_float, {float16, float32, float64});
     require_one_of("default.int", changes.default_int, {int8, int32, int64, uint32, uint64});
@@ -79,7 +84,10 @@ Options Options::current() {
     OptionChanges all;
     for (const OptionsGuard* guard = innermost; guard != nullptr; guard = guard->outer_)
         all = over(all, guard->options_.changes_);
-    return Options(over(all, process_wide.load().unpack()));
+    const bool whole =
+        all.default_float && all.default_int && all.default_index_type && all.default_thread_num;
+    if (auto* source = task_options.load(); source != nullptr && !whole) all = over(all, source());
+    return Options(over(all, inherited != nullptr ? *inherited : process_wide.load().unpack()));
 }
 
 DType Options::default_float() const { return in_force(changes_, &OptionChanges::default_float); }

@@ -1,5 +1,7 @@
 #include "mrcudapy/device_pool.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
@@ -8,10 +10,14 @@
 #include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "driver/runtime.hpp"
+#include "memory/options.hpp"
 #include "mrcudapy/device_guard.hpp"
 #include "os/cpu.hpp"
+#include "os/files.hpp"
 #include "os/host.hpp"
+#include "pool/job_waits.hpp"
 #include "pool/tile_queue.hpp"
+#include "pool/worker.hpp"
 
 namespace mrcudapy {
 
@@ -25,6 +31,18 @@ constexpr int max_workers = 4096;
 thread_local const PoolJob* own_job = nullptr;
 thread_local const void* own_team = nullptr;
 
+/// Any other kind of error is the Python bindings', which report it in Python's way.
+void report_unclaimed(const std::exception_ptr& error) {
+    try {
+        if (error) std::rethrow_exception(error);
+    } catch (const std::exception& lost) {
+        write_all(STDERR_FILENO, cat("mrcudapy: nothing waited for a pool's job, which failed: ",
+                                     printable(lost.what()), "\n"));
+    } catch (...) {
+        return;
+    }
+}
+
 }  // namespace
 
 /// The threads' side of a pool. They share its ownership, so a worker may drop the pool.
@@ -36,6 +54,8 @@ public:
         : devices(std::move(chosen)),
           count(static_cast<int>(devices.size()) * per_device),
           on_interrupt_(on_interrupt) {}
+
+    ~Team() { report_unclaimed(unclaimed_); }
 
     void start() {
         const CpuSet allowed = CpuSet::of_this_thread();
@@ -57,8 +77,20 @@ public:
             std::make_shared<PoolJob>(PoolJob{.body = std::move(body), .unfinished = count});
         if (own_job != nullptr) job->pools = own_job->pools;
         job->pools.push_back(this);
+        // Before it starts, so that this cannot throw and leave it running.
+        const JobWait waiting_for_it(blocking ? own_job : nullptr, *job);
         std::unique_lock lock(mutex_);
-        wait_interruptibly(finished_, lock, [&] { return !job_ || closed_; });
+        while (job_ && !closed_) {
+            std::shared_ptr<PoolJob> earlier = job_;
+            {
+                lock.unlock();
+                const JobWait waiting(own_job, *earlier);
+                std::unique_lock inner(mutex_);
+                wait_interruptibly(finished_, inner, [&] { return job_ != earlier || closed_; });
+            }
+            earlier = nullptr;
+            lock.lock();
+        }
         if (closed_) throw std::logic_error("this pool is closed");
         job_ = job;
         awaited_ = blocking;
@@ -76,7 +108,9 @@ public:
         const std::shared_ptr<PoolJob> job = job_;
         const bool callers_own = !awaited_;
         lock.unlock();
-        if (job) await(*job, callers_own);
+        if (!job) return;
+        const JobWait waiting(own_job, *job);
+        await(*job, callers_own);
     }
 
     void throw_unclaimed() {
@@ -88,7 +122,9 @@ public:
 
     void cancel() {
         const std::scoped_lock lock(mutex_);
-        if (job_ && !awaited_) job_->fail(nullptr);
+        if (!job_) return;
+        job_->fail(awaited_ ? std::make_exception_ptr(std::runtime_error("the job was cancelled"))
+                            : nullptr);
     }
 
     /// Refuses new jobs. The threads end after the running one.
@@ -148,6 +184,7 @@ private:
 
     void serve(int id, const Device& device) {
         own_team = this;
+        const auto stream = std::make_shared<WorkerStream>();
         for (std::uint64_t seen = 0;; ++seen) {
             std::unique_lock lock(mutex_);
             posted_.wait(lock, [&] { return serial_ != seen || closed_; });
@@ -155,12 +192,13 @@ private:
             const std::shared_ptr<PoolJob> job = job_;
             lock.unlock();
             own_job = job.get();
+            inherit_options(&job->options);
             try {
-                const OptionsGuard options(job->options);
-                job->body({id, count, device, job->cancelled}, *job);
+                job->body({id, count, device, job->cancelled, stream}, *job);
             } catch (...) {
                 job->fail(std::current_exception());
             }
+            inherit_options(nullptr);
             own_job = nullptr;
             leave(*job);
         }
@@ -175,6 +213,7 @@ private:
         }
         std::unique_lock lock(mutex_);
         if (--job.unfinished > 0) return;
+        if (!awaited_ && unclaimed_) report_unclaimed(job.error);
         if (!awaited_ && !unclaimed_) unclaimed_ = job.error;
         job_ = nullptr;
         lock.unlock();
@@ -257,6 +296,13 @@ void DevicePool::wait() const {
 
 void DevicePool::cancel() const {
     if (running_runtime() != nullptr) team_->cancel();
+}
+
+void DevicePool::abandon() const {
+    if (running_runtime() == nullptr) return;
+    team_->close();
+    team_->cancel();
+    team_->end_threads(false);
 }
 
 void DevicePool::close() const {

@@ -1,6 +1,6 @@
 #include "driver/cuda_error.hpp"
-#include "memory/buffer.hpp"
 #include "memory/host_layout.hpp"
+#include "memory/ordering.hpp"
 #include "mrcudapy/errors.hpp"
 #include "transfer/work_split.hpp"
 
@@ -8,7 +8,7 @@ namespace mrcudapy {
 
 using namespace detail;
 
-void DeviceArray::download(const MutableHostView& out) const {
+void DeviceArray::download(const MutableHostView& out, Stream stream) const {
     if (out.dtype != dtype())
         throw TypeError(cat("out is ", dtype_info(out.dtype).name, ", but the array is ",
                             dtype_info(dtype()).name));
@@ -17,9 +17,8 @@ void DeviceArray::download(const MutableHostView& out) const {
                                         ", but the array has ", shape_text(shape())));
     const HostLayout layout(out);
     const ActiveContext active(device());
-    buffer_->require_alive(active);
+    const BufferLock lock = wait_for_turn(active, *buffer_, stream);
     if (size() == 0) return;
-    buffer_->wait();
 
     const std::size_t item_size = dtype_info(dtype()).size;
     const auto action = [&] {

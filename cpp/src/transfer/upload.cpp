@@ -93,8 +93,9 @@ private:
     void send_share(const Channel& channel, WorkSplit::Share& share) {
         std::optional<Buffer> staging;
         if (wire_ != target_.dtype) {
-            staging.emplace(active_, Shape{2 * Channel::chunk_bytes}, DType::uint8).claim();
-            staging->uses = on_other_stream;  // In case an error leaves work queued.
+            staging.emplace(active_, Shape{2 * Channel::chunk_bytes}, DType::uint8,
+                            Fence::forbidden);
+            staging->exports_begun = 1;  // In case an error leaves work queued.
         }
         unsigned sent = 0;
         for (; const Piece piece = share.next(); ++sent) {
@@ -111,7 +112,7 @@ private:
         }
         for (unsigned slot = 0; slot < std::min(sent, 2U); ++slot)
             must(cudaStreamSynchronize(channel.stream(slot)));
-        if (staging) staging->uses = 0;
+        if (staging) staging->exports_begun = 0;
     }
 
     /// Enough to hold the whole array, if it is of middling size and they are free; else none.
@@ -199,14 +200,12 @@ private:
 }  // namespace
 
 DeviceArray upload(const HostView& array, const std::optional<Device>& device,
-                   std::optional<DType> dtype) {
-    const ActiveContext active(device ? *device : default_device());
+                   std::optional<DType> dtype, Stream stream) {
+    const ActiveContext active(choose_device(device, stream));
+    if (!is_legacy(stream)) refuse_capture(inspect(stream, active->device), "upload");
     auto buffer =
-        std::make_shared<Buffer>(active, array.shape, dtype ? *dtype : default_dtype(array.dtype));
-    if (buffer->size > 0) {
-        buffer->claim();
-        Upload(active, array, *buffer).run();
-    }
+        Buffer::make(active, array.shape, dtype ? *dtype : default_dtype(array.dtype), stream);
+    if (buffer->size > 0) Upload(active, array, *buffer).run();
     return DeviceArray(std::move(buffer));
 }
 

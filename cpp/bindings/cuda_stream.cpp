@@ -1,0 +1,34 @@
+#include "mrcudapy/cuda_stream.hpp"
+
+#include "support/classes.hpp"
+#include "topics.hpp"
+
+namespace mrcudapy::bindings {
+
+void bind_cuda_stream(py::module_& module) {
+    // So that annotations can name it. The stubs say what it is; at run time it only has to exist.
+    const py::module_ builtins = py::module_::import("builtins");
+    module.attr("StreamLike") = builtins.attr("int") | builtins.attr("object");
+    bind_class<CudaStream, GilFreeHolder<CudaStream>>(
+        module, "CudaStream",
+        "A stream that does not wait for the legacy default one.\n\n"
+        "Pass it as `stream=`, here or to another library. Work that is queued on it still runs\n"
+        "after it is dropped.")
+        .def(py::init([](const std::optional<DeviceLike>& device) {
+                 return without_gil([&] { return new CudaStream(resolve(device)); });
+             }),
+             "device"_a = py::none(), "On `device`, else the current one, else 0. Cost: use.")
+        .def_property_readonly("device", on_self(&CudaStream::device), "Where its work runs.")
+        .def_property_readonly("handle", released(&CudaStream::handle),
+                               "The cudaStream_t, valid while this object lives. Cost: use.")
+        .def("synchronize", on_self(&CudaStream::synchronize), Released(),
+             "Wait for all that is queued on it. Cost: use.")
+        .def(
+            "__cuda_stream__", [](const CudaStream& self) { return std::pair(0, self.handle()); },
+            Released())
+        .def("__repr__", [](const CudaStream& self) {
+            return py::str("<CudaStream on device {}>").format(self.device().ordinal());
+        });
+}
+
+}  // namespace mrcudapy::bindings

@@ -1,0 +1,186 @@
+#include "memory/keep_alive.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <unordered_map>
+
+#include "driver/cuda_error.hpp"
+#include "memory/release_scope.hpp"
+#include "mrcudapy/errors.hpp"
+#include "os/cpu.hpp"
+#include "os/exit_barrier.hpp"
+
+namespace mrcudapy::detail {
+
+namespace {
+
+using Owners = std::vector<std::shared_ptr<void>>;
+
+constexpr std::chrono::milliseconds poll_interval{4};
+
+/// What one stream's work is using, in the order in which that will finish.
+class Backlog {
+public:
+    void add(const ForeignArray& array, const SharedEvent& finished) {
+        const auto [entry, fresh] = by_owner_.try_emplace(array.owner.get());
+        if (fresh) {
+            entry->second = kept_.insert(kept_.end(), {array.owner, array.nbytes});
+            bytes_ += array.nbytes;
+        }
+        entry->second->finished = finished;
+        kept_.splice(kept_.end(), kept_, entry->second);
+    }
+
+    /// Null if there is none.
+    SharedEvent oldest() const { return kept_.empty() ? nullptr : kept_.front().finished; }
+
+    bool too_long(std::uint64_t limit) const {
+        if (bytes_ <= limit) return false;
+        int launches = 1;
+        for (auto each = kept_.begin(); launches < 3 && std::next(each) != kept_.end(); ++each)
+            launches += each->finished != std::next(each)->finished ? 1 : 0;
+        return launches == 3;
+    }
+
+    void remove(const SharedEvent& passed, Owners& released) {
+        for (; oldest() == passed; kept_.pop_front()) {
+            by_owner_.erase(kept_.front().owner.get());
+            bytes_ -= kept_.front().bytes;
+            released.push_back(std::move(kept_.front().owner));
+        }
+    }
+
+private:
+    struct Kept {
+        std::shared_ptr<void> owner;
+        std::uint64_t bytes;
+        SharedEvent finished;
+    };
+
+    std::list<Kept> kept_;
+    std::unordered_map<const void*, std::list<Kept>::iterator> by_owner_;
+    std::uint64_t bytes_ = 0;
+};
+
+/// An owner's destructor can run anything, so none is dropped under the mutex.
+class Keeper {
+public:
+    static Keeper& get() {
+        static Keeper& keeper = *new Keeper;
+        return keeper;
+    }
+
+    void keep(const SharedEvent& finished, std::span<const ForeignArray* const> arrays,
+              DeviceResources& context) {
+        const Key key{&context, finished->place().id};
+        Owners released;
+        std::unique_lock lock(mutex_);
+        if (backlogs_.empty()) changed_.notify_one();
+        for (const ForeignArray* array : arrays) {
+            if (array->owner) backlogs_[key].add(*array, finished);
+        }
+        while (backlogs_[key].too_long(default_cache_limit(context.device))) {
+            const SharedEvent oldest = backlogs_[key].oldest();
+            lock.unlock();
+            oldest->wait();
+            lock.lock();
+            backlogs_[key].remove(oldest, released);
+        }
+        lock.unlock();
+        release(released);
+    }
+
+    /// CUDA calls this from a thread on which no CUDA call may be made.
+    static void graph_ended(void* owners) {
+        Keeper& self = get();
+        const std::scoped_lock lock(self.mutex_);
+        self.of_ended_graphs_.emplace_back(static_cast<Owners*>(owners));
+        self.changed_.notify_one();
+    }
+
+private:
+    using Key = std::pair<DeviceResources*, std::optional<std::uint64_t>>;
+
+    Keeper() {
+        start_thread("mrcudapy-keep", [this] { serve(); }).detach();
+    }
+
+    static void release(Owners& owners) {
+        if (!owners.empty()) in_release_scope([&] { owners.clear(); });
+    }
+
+    void serve() {
+        for (;;) {
+            std::unique_lock lock(mutex_);
+            changed_.wait(lock, [&] { return !backlogs_.empty() || !of_ended_graphs_.empty(); });
+            Owners released = std::exchange(of_ended_graphs_, {});
+            std::vector<Key> keys;
+            for (const auto& [key, backlog] : backlogs_) keys.push_back(key);
+            lock.unlock();
+
+            std::this_thread::sleep_for(poll_interval);
+            for (const Key& key : keys) collect(key, released);
+            release(released);
+        }
+    }
+
+    void collect(const Key& key, Owners& released) {
+        for (SharedEvent oldest;;) {
+            {
+                const std::scoped_lock lock(mutex_);
+                if (oldest) backlogs_[key].remove(oldest, released);
+                oldest = backlogs_[key].oldest();
+                if (!oldest) {
+                    backlogs_.erase(key);
+                    return;
+                }
+            }
+            if (!over(*oldest, *key.first)) return;
+        }
+    }
+
+    /// Work also ends when the device is reset, or fails.
+    bool over(const Event& event, const DeviceResources& context) const {
+        const ExitBarrier::Hold hold(barrier_);
+        try {
+            const ActiveContext active(context.device);
+            return &*active != &context || event.passed();
+        } catch (const CudaError&) {
+            return true;
+        }
+    }
+
+    const ExitBarrier barrier_;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::map<Key, Backlog> backlogs_;
+    Owners of_ended_graphs_;
+};
+
+}  // namespace
+
+void keep_until(const SharedEvent& finished, std::span<const ForeignArray* const> arrays,
+                DeviceResources& context) {
+    if (std::ranges::none_of(arrays,
+                             [](const ForeignArray* array) { return array->owner != nullptr; }))
+        return;
+    Keeper::get().keep(finished, arrays, context);
+}
+
+void keep_with_graph(cudaGraph_t graph, Owners owners) {
+    Keeper::get();
+    const auto action = [] { return here("tie arrays to a graph"); };
+    auto held = std::make_unique<Owners>(std::move(owners));
+    cudaUserObject_t object = nullptr;
+    check(cudaUserObjectCreate(&object, held.get(), Keeper::graph_ended, 1,
+                               cudaUserObjectNoDestructorSync),
+          action);
+    std::ignore = held.release();
+    const int code = cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove);
+    if (code != cudaSuccess) cudaUserObjectRelease(object, 1);
+    check(code, action);
+}
+
+}  // namespace mrcudapy::detail

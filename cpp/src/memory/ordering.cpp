@@ -1,0 +1,158 @@
+#include "memory/ordering.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include "base/waiting.hpp"
+#include "driver/cuda_error.hpp"
+#include "memory/keep_alive.hpp"
+
+namespace mrcudapy::detail {
+
+namespace {
+
+BufferLock lock(const ActiveContext& active, Buffer& buffer) {
+    active.require_life(buffer.context, "an array");
+    BufferLock held(buffer.mutex, std::try_to_lock);
+    while (!held && !held.try_lock_until(std::chrono::system_clock::now() + interrupt_interval))
+        check_interrupt();
+    return held;
+}
+
+/// Moves the last use of each exported buffer to after all work in the context.
+void cover_exports(const ActiveContext& active, std::span<Buffer* const> buffers) {
+    std::vector<std::pair<Buffer*, std::uint64_t>> exported;
+    for (Buffer* buffer : buffers) {
+        if (buffer->exported()) exported.emplace_back(buffer, buffer->exports_ended);
+    }
+    if (exported.empty()) return;
+    const SharedEvent all_work = Event::after_all_work(active->events);
+    for (const auto& [buffer, ended] : exported) {
+        buffer->last_use = all_work;
+        buffer->exports_settled = ended;
+    }
+}
+
+void finish_last_use(Buffer& buffer) {
+    if (buffer.last_use) buffer.last_use->wait();
+    buffer.last_use = nullptr;
+}
+
+void follow_last_use(Buffer& buffer, const StreamInfo& stream) {
+    if (!stream.capture) {
+        if (buffer.last_use) buffer.last_use->hold_back(stream);
+        return;
+    }
+    // A graph cannot wait for work outside it, so that must finish before any replay can begin.
+    finish_last_use(buffer);
+    const SharedEvent& captured = buffer.last_captured_use;
+    if (captured && captured->place().capture == stream.capture) captured->hold_back(stream);
+}
+
+}  // namespace
+
+BufferLock wait_for_turn(const ActiveContext& active, Buffer& buffer, Stream stream) {
+    BufferLock held = lock(active, buffer);
+    if (stream == no_stream) {
+        cover_exports(active, std::array{&buffer});
+    } else {
+        const StreamInfo named = inspect(stream, active->device);
+        refuse_capture(named, "wait for an array");
+        Event now(active->events);
+        now.record(named);
+        now.wait();
+    }
+    finish_last_use(buffer);
+    return held;
+}
+
+BufferLock hand_over(const ActiveContext& active, Buffer& buffer, Stream consumer,
+                     Vouched vouched) {
+    BufferLock held = lock(active, buffer);
+    // Touching the legacy stream fails beside some captures, so not without need.
+    if (is_legacy(consumer) && !buffer.last_use && !buffer.exported()) return held;
+    const StreamInfo stream = inspect(consumer, active->device);
+    if (vouched == Vouched::no && !stream.capture) cover_exports(active, std::array{&buffer});
+    follow_last_use(buffer, stream);
+    return held;
+}
+
+QueuedWork::QueuedWork(const ActiveContext& active, Stream stream, std::vector<Buffer*> ours,
+                       std::vector<const ForeignArray*> theirs)
+    : active_(active), ours_(std::move(ours)), theirs_(std::move(theirs)) {
+    choose_streams(stream);
+    if (ours_.empty() && theirs_.empty()) return;
+
+    // By address, so that two launches cannot each hold what the other needs.
+    std::ranges::sort(ours_);
+    ours_.erase(std::unique(ours_.begin(), ours_.end()), ours_.end());
+    locks_.reserve(ours_.size());
+    for (Buffer* buffer : ours_) locks_.push_back(lock(active, *buffer));
+
+    if (stream == no_stream && !stream_.capture) cover_exports(active, ours_);
+    for (Buffer* buffer : ours_) follow_last_use(*buffer, stream_);
+    for (const StreamInfo& neighbour : neighbours_) {
+        Event now(active->events);
+        now.record(neighbour);
+        now.hold_back(stream_);
+    }
+    finished_ = std::make_shared<Event>(active->events);
+    if (stream_.capture) keep_for_graph();
+}
+
+void QueuedWork::choose_streams(Stream named) {
+    const Device& device = active_->device;
+    bool legacy = false;
+    for (const ForeignArray* array : theirs_) {
+        if (!array->stream) continue;
+        legacy = legacy || is_legacy(*array->stream);
+        const auto same = [&](const StreamInfo& known) {
+            return reinterpret_cast<Stream>(known.handle) == array->stream;
+        };
+        if (!is_legacy(*array->stream) && std::ranges::none_of(neighbours_, same))
+            neighbours_.push_back(inspect(*array->stream, device));
+    }
+    const auto capturing = std::ranges::find_if(
+        neighbours_, [](const StreamInfo& each) { return each.capture.has_value(); });
+    stream_ =
+        named == no_stream && capturing != neighbours_.end() ? *capturing : inspect(named, device);
+    if (capturing != neighbours_.end() && capturing->capture != stream_.capture) {
+        fail(cudaErrorStreamCaptureIsolation, cat("launch on stream ", named),
+             "The current stream of an argument's library is being captured into a graph, and this "
+             "one "
+             "is not part of that. Name that stream, or none");
+    }
+    // A graph has no order with streams outside it, until its user replays it on one.
+    std::erase_if(neighbours_, [&](const StreamInfo& each) {
+        return each.handle == stream_.handle || each.capture != stream_.capture;
+    });
+    if (legacy && !stream_.capture && !is_legacy(named))
+        neighbours_.push_back(inspect(legacy_stream, device));
+}
+
+void QueuedWork::keep_for_graph() const {
+    std::vector<std::shared_ptr<void>> owners;
+    for (Buffer* buffer : ours_) owners.push_back(std::make_shared<Export>(*buffer));
+    for (const ForeignArray* array : theirs_) owners.push_back(array->owner);
+    keep_with_graph(stream_.graph, std::move(owners));
+}
+
+void QueuedWork::queued() {
+    if (!finished_) return;
+    try {
+        finished_->record(stream_);
+        for (Buffer* buffer : ours_)
+            (stream_.capture ? buffer->last_captured_use : buffer->last_use) = finished_;
+        for (const StreamInfo& neighbour : neighbours_) finished_->hold_back(neighbour);
+    } catch (...) {
+        // The work will run, and nothing else now stands between it and the arrays' next use.
+        if (!stream_.capture) cudaStreamSynchronize(stream_.handle);
+        throw;
+    }
+    locks_.clear();
+    if (stream_.capture || theirs_.empty()) return;
+    if (std::ranges::any_of(theirs_, &ForeignArray::synchronous)) return finished_->wait();
+    keep_until(finished_, theirs_, *active_);
+}
+
+}  // namespace mrcudapy::detail

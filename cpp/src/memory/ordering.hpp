@@ -1,0 +1,53 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "memory/buffer.hpp"
+#include "mrcudapy/foreign_array.hpp"
+
+// The rules of docs/streams.md. Each array holds an event after our last use of it, and each new
+// use waits for that event and replaces it, all under the array's lock. Captured work runs at some
+// replay that we cannot see, so it has an event apart, and its graph counts as an export.
+
+namespace mrcudapy::detail {
+
+using BufferLock = std::unique_lock<std::recursive_timed_mutex>;
+
+/// For work that has finished when its call returns. Waits for the array's earlier uses and for
+/// `stream`. Later uses wait for the lock.
+[[nodiscard]] BufferLock wait_for_turn(const ActiveContext& active, Buffer& buffer, Stream stream);
+
+/// Whether naming a stream promises that no other is using an exported array.
+enum class Vouched : bool { no, yes };
+
+/// Makes `consumer` wait for the array's earlier uses. Begin the export before the lock ends.
+[[nodiscard]] BufferLock hand_over(const ActiveContext& active, Buffer& buffer, Stream consumer,
+                                   Vouched vouched);
+
+/// For work that is queued. Construct it, queue the work on stream(), then call queued().
+class QueuedWork {
+public:
+    /// With no stream named, it is the legacy one, unless one of `theirs` is being captured.
+    QueuedWork(const ActiveContext& active, Stream stream, std::vector<Buffer*> ours,
+               std::vector<const ForeignArray*> theirs);
+
+    cudaStream_t stream() const { return stream_.handle; }
+
+    void queued();
+
+private:
+    void choose_streams(Stream named);
+    void keep_for_graph() const;
+
+    const ActiveContext& active_;
+    std::vector<Buffer*> ours_;
+    std::vector<const ForeignArray*> theirs_;
+    StreamInfo stream_;
+    /// The other libraries' current streams, less `stream_`.
+    std::vector<StreamInfo> neighbours_;
+    std::shared_ptr<Event> finished_;
+    std::vector<BufferLock> locks_;
+};
+
+}  // namespace mrcudapy::detail
