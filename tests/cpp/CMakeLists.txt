@@ -8,6 +8,7 @@ target_include_directories(cpp_tests PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
 target_link_libraries(cpp_tests PRIVATE simulated_mrcudapy simulator doctest::doctest)
 add_dependencies(cpp_tests simulated_mrcudapy_helper)
 find_in_wheels(nvrtc_dir . nvidia/cuda_nvrtc/lib)
-target_compile_definitions(cpp_tests PRIVATE WHEEL_DIR="${nvrtc_dir}")
+target_compile_definitions(cpp_tests PRIVATE WHEEL_DIR="${nvrtc_dir}"
+                           SLOW_STEP="${PROJECT_SOURCE_DIR}/tests/simulator/slow_step.cu")
 # One process for each case, because CUDA starts once in a process.
 doctest_discover_tests(cpp_tests PROPERTIES TIMEOUT 300 ENVIRONMENT ${find_stand_ins})

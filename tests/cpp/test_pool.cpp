@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include <atomic>
 #include <future>
+#include <latch>
 #include <numeric>
 #include <thread>
 
@@ -118,4 +121,38 @@ TEST_CASE("threads of one process lease different GPUs") {
     }
     CHECK(uuids.size() == 8);
     CHECK_THROWS_AS(select(), SelectionError);
+}
+
+TEST_CASE("an error that nobody waits for goes to stderr") {
+    use_machine("h100");
+    FILE* log = std::tmpfile();
+    const int saved = dup(STDERR_FILENO);
+    dup2(fileno(log), STDERR_FILENO);
+    DevicePool(devices(), 2).launch([](const Worker&) { throw std::domain_error("lost"); }, false);
+    dup2(saved, STDERR_FILENO);
+    std::string text(200, '\0');
+    text.resize(pread(fileno(log), text.data(), text.size(), 0));
+    std::fclose(log);
+    CHECK(text == "mrcudapy: nothing waited for a pool's job, which failed: lost\n");
+}
+
+TEST_CASE("one of two pools that call each other throws") {
+    use_machine("h100");
+    const std::array<DevicePool, 2> pools{DevicePool(devices()), DevicePool(devices())};
+    std::latch both(2);
+    std::atomic<int> refused = 0;
+    const auto run = [&](int mine) {
+        try {
+            pools.at(mine).launch([&](const Worker&) {
+                both.arrive_and_wait();
+                pools.at(1 - mine).launch([](const Worker&) {});
+            });
+        } catch (const std::logic_error&) {
+            ++refused;
+        }
+    };
+    std::jthread other(run, 1);
+    run(0);
+    other.join();
+    CHECK(refused == 1);
 }

@@ -16,6 +16,7 @@ if SIMULATOR_DIR:
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     os.environ.pop("CUDA_DEVICE_ORDER", None)
 
+LIBRARY_NAMES = ["interface", "exchange"] if SIMULATOR_DIR else ["torch", "cupy"]
 CONTRACT_MACHINES = ["h100", "driver_525", "v100_cube_mesh", "mixed_models", "jetson_thor"]
 
 
@@ -73,3 +74,13 @@ def lock_folder(tmp_path):
     os.environ["MRCUDAPY_LOCK_DIR"] = str(tmp_path / "locks")
     os.environ.pop("MRCUDAPY_LEASE", None)
     return tmp_path / "locks"
+
+
+@pytest.fixture(params=LIBRARY_NAMES)
+def other(request, gpu):
+    """Another CUDA library in the process. See neighbours.py."""
+    if not SIMULATOR_DIR:
+        pytest.importorskip(request.param)
+    from neighbours import LIBRARIES, warmed_up  # It imports mrcudapy, so not before the above.
+
+    return warmed_up(LIBRARIES[request.param]())

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -11,7 +12,7 @@ import textwrap
 import pytest
 
 import mrcudapy as mr
-from support import changed_gpus, read_data, run_python
+from support import SIMULATOR_DIR, TESTS, changed_gpus, read_data, run_python
 
 RELEASE = os.environ.get("RELEASE_BUILD")
 OLD = {"PYTHONPATH": f"{RELEASE}/site", "LD_LIBRARY_PATH": f"{RELEASE}/build/simulator"}
@@ -121,3 +122,23 @@ def test_each_respects_the_others_leases(simulate):
         assert old(OLD_ATTEMPT.format(3)) == "refused"
         with pytest.raises(mr.SelectionError):
             mr.lease(share=3)
+
+
+def test_the_simulator_catches_the_first_releases_ordering_faults(simulate, tmp_path):
+    """Its library, unchanged, on today's simulator."""
+    if not RELEASE.endswith("/0.1"):
+        pytest.skip("only 0.1 has those faults")
+    shutil.copy(f"{RELEASE}/build/simulator/libmrcudapy.so", tmp_path)
+    code = """
+        from neighbours import Simulated
+        from random_programs import stale_reads
+        print(mr.__version__, len(stale_reads(0, [Simulated()], 600)) > 0)
+    """
+    environment = {
+        "PYTHONPATH": f"{RELEASE}/site:{TESTS / 'python'}",
+        "LD_LIBRARY_PATH": f"{tmp_path}:{SIMULATOR_DIR}",
+    }
+    for seed in range(3):
+        simulate("h100", seed=seed)
+        output = run_python("import mrcudapy as mr" + textwrap.dedent(code), **environment)
+        assert output == "0.1.0 True"
