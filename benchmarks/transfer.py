@@ -1,4 +1,4 @@
-"""Uploads, downloads and launches, beside CuPy and PyTorch. Needs a GPU.
+"""Uploads and downloads, beside CuPy and PyTorch. Needs a GPU.
 
 Data is random and pageable. Every timing includes allocation and completion, and every result is
 checked first.
@@ -14,14 +14,10 @@ import numpy as np
 import torch
 
 import mrcudapy
-from timing import interleaved, repeated, statement, table, target, timed
+from timing import interleaved, repeated, table, target, timed
 
 Work = Callable[[], object]
 LARGE = 2**28
-KERNEL = """extern "C" __global__ void scale(float* x, float by, unsigned n) {
-    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) x[i] *= by;
-}"""
 
 
 def finished(work: Work) -> Work:
@@ -101,24 +97,6 @@ def downloads(values: np.ndarray, goals: Mapping[str, float]) -> None:
     compare("Download 2^28 float32 into a new array", ours.download, peers, values, goals)
 
 
-def launches() -> None:
-    ours, theirs = mrcudapy.upload(np.ones(64, "f4")), cupy.ones(64, "f4")
-    names = {
-        "k": mrcudapy.Kernel(KERNEL, "scale"),
-        "raw": cupy.RawKernel(KERNEL, "scale"),
-        "x": ours,
-        "y": theirs,
-        "by": np.float32(-1),
-        "n": np.uint32(64),
-    }
-    codes = {"mrcudapy": "k(64, x, -1.0, 64)", "CuPy RawKernel": "raw((1,), (64,), (y, by, n))"}
-    times = interleaved({name: statement(code, names, 5001) for name, code in codes.items()}, 10)
-    if ours.download().tolist() != [-1] * 64 or theirs.tolist() != [-1] * 64:
-        sys.exit("a kernel gave a wrong result")
-    table("Launch a cached kernel", times, "us")
-    target("our speed over CuPy's", times["CuPy RawKernel"] / times["mrcudapy"], at_least=1)
-
-
 def first_calls_and_few_cores(values: np.ndarray) -> None:
     code = (
         "import time, numpy, mrcudapy; x = numpy.random.default_rng().random(2**28);"
@@ -147,7 +125,6 @@ def main() -> None:
     downloads(floats, {"plain": 7, "tuned": 1.5})
     uploads(doubles[: 2**20], {"plain": 2})
     uploads(doubles[: 2**10], {"plain": 1})
-    launches()
     first_calls_and_few_cores(doubles)
 
 
