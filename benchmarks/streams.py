@@ -90,7 +90,11 @@ def uploads_beside_work() -> None:
     stop.set()
     other.join()
 
-    summaries = {"median": statistics.median, "mean": statistics.fmean, "slowest": max}
+    summaries: dict[str, Callable[[list[float]], float]] = {
+        "median": statistics.median,
+        "mean": statistics.fmean,
+        "slowest": max,
+    }
     times = {f"{n}, {s}": f(each) for s, f in summaries.items() for n, each in samples.items()}
     table("1 MiB into a tensor, while another thread runs 50 ms steps", times, "us")
     for summary in ("median", "mean"):
