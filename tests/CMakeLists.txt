@@ -13,6 +13,7 @@ add_subdirectory(fuzz)
 if(CMAKE_CXX_FLAGS MATCHES --coverage)
   target_sources(simulated_mrcudapy PRIVATE coverage.cpp)
   target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=write)
+  target_link_options(simulator PRIVATE LINKER:--undefined=__gcov_dump)
 endif()
 
 # Built by tests against the installed wheel. Here too, for the warnings and clang-tidy.
