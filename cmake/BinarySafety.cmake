@@ -1,6 +1,6 @@
 # Keeps a program from meeting a library whose structs it would misread.
 
-# For export.hpp: the standard library of this build.
+# For export.hpp: the version and the standard library of this build.
 include(CheckCXXSourceCompiles)
 function(built_with name condition)
   check_cxx_source_compiles("#include <version>\n#if !(${condition})\n#error\n#endif\nint main() {}"
@@ -11,6 +11,11 @@ built_with(CXX11_ABI "_GLIBCXX_USE_CXX11_ABI")
 built_with(DEBUG_MODE "defined(_GLIBCXX_DEBUG)")
 set(generated_headers ${PROJECT_BINARY_DIR}/include)
 file(CONFIGURE OUTPUT ${generated_headers}/mrcudapy/built_with.inc CONTENT [[
+#define MRCUDAPY_VERSION_MAJOR @PROJECT_VERSION_MAJOR@
+#define MRCUDAPY_VERSION_MINOR @PROJECT_VERSION_MINOR@
+#define MRCUDAPY_VERSION_PATCH @PROJECT_VERSION_PATCH@
+#define MRCUDAPY_VERSION_MARK \
+    compiled_for_version_@PROJECT_VERSION_MAJOR@_@PROJECT_VERSION_MINOR@_@PROJECT_VERSION_PATCH@
 #cmakedefine01 MRCUDAPY_BUILT_WITH_LIBCXX
 #cmakedefine01 MRCUDAPY_BUILT_WITH_CXX11_ABI
 #cmakedefine01 MRCUDAPY_BUILT_WITH_DEBUG_MODE

@@ -71,6 +71,23 @@ def test_a_program_loads_only_the_library_that_it_was_built_for(tmp_path):
     assert f"libmrcudapy.so.{mr.__version__}." in refused.stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["-O2", "-ffunction-sections", "-Wl,--gc-sections"]])
+def test_an_object_file_does_not_link_to_another_version(tmp_path, flags):
+    other = "namespace mrcudapy { int device_count() { return 0; } }"
+    run("c++", "-shared", "-xc++", "-", "-o", tmp_path / "libmrcudapy.so", input=other, check=True)
+    source = "#include <mrcudapy/device.hpp>\nint main() { return mrcudapy::device_count(); }"
+    command = ["c++", "-std=c++20", f"-I{PACKAGE}/include", *flags, "-xc++", "-"]
+    done = run(*command, "-L.", "-lmrcudapy", input=source, cwd=tmp_path)
+    assert done.returncode != 0
+    assert f"compiled_for_version_{mr.__version__.replace('.', '_')}" in done.stderr
+
+
+def test_the_preprocessor_knows_the_version():
+    parts = zip(["MAJOR", "MINOR", "PATCH"], mr.__version__.split("."), strict=True)
+    checks = "".join(f"\nstatic_assert(MRCUDAPY_VERSION_{name} == {n});" for name, n in parts)
+    assert compile_errors(f"#include <mrcudapy/version.hpp>{checks}", "-std=c++20") == []
+
+
 @pytest.mark.parametrize("flags", [[], ["-shared", "-fPIC"]], ids=["program", "module"])
 def test_a_binary_built_for_the_first_release_is_told_to_rebuild(tmp_path, flags):
     # That release's library had no version in its name.

@@ -22,13 +22,19 @@
 #include "mrcudapy and this build must agree on _GLIBCXX_DEBUG, which changes vectors and maps"
 #endif
 
+/// Marks a name that the shared library exports.
+#define MRCUDAPY_API __attribute__((visibility("default")))
+
 namespace mrcudapy::detail {
+
 struct Unpacked {
     double member;
 };
 static_assert(alignof(Unpacked) == alignof(double),
               "mrcudapy's structs cannot be packed: remove -fpack-struct or #pragma pack");
-}  // namespace mrcudapy::detail
 
-/// Marks a name that the shared library exports.
-#define MRCUDAPY_API __attribute__((visibility("default")))
+/// Each object file calls this, so one that meets another version's library does not link.
+MRCUDAPY_API bool MRCUDAPY_VERSION_MARK() noexcept;
+[[maybe_unused]] static const bool same_version = MRCUDAPY_VERSION_MARK();
+
+}  // namespace mrcudapy::detail
