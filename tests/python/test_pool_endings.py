@@ -116,3 +116,17 @@ def test_an_error_that_is_still_unclaimed_at_exit_is_reported(gpu):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("ZeroDivisionError: division by zero")) == (0, 1)
     assert "which nothing waited for" in done.stderr
+
+
+def test_a_job_that_was_left_running_may_call_the_pool_that_started_it(gpu):
+    idle, results = threading.Event(), []
+
+    def later(_):
+        idle.wait(6)
+        results.extend(first.map(lambda _, n: n, [1]))
+
+    with mr.DevicePool([0]) as first, mr.DevicePool([0]) as second:
+        first.launch(lambda _: second.launch(later, blocking=False))
+        idle.set()
+        second.wait()
+    assert results == [1]

@@ -75,7 +75,7 @@ public:
         require_outsider();
         const auto job =
             std::make_shared<PoolJob>(PoolJob{.body = std::move(body), .unfinished = count});
-        if (own_job != nullptr) job->pools = own_job->pools;
+        if (own_job != nullptr && blocking) job->pools = own_job->pools;
         job->pools.push_back(this);
         // Before it starts, so that this cannot throw and leave it running.
         const JobWait waiting_for_it(blocking ? own_job : nullptr, *job);
