@@ -15,7 +15,9 @@ from neighbours import (
     MILLISECOND,
     SLOW,
     STEP,
+    Simulated,
     SimulatedStream,
+    Torch,
     fork,
     ours,
     step,
@@ -112,12 +114,50 @@ def test_a_launch_with_no_stream_keeps_its_place_on_the_legacy_stream(other):
 def test_their_array_lives_until_the_kernel_has_finished(other):
     theirs, array = other.array(6), ours()
     gone = weakref.ref(theirs)
-    step(array, theirs, 7, 0, 10 * SLOW, mr.CudaStream())
+    other.finish()
+    with other.use(other.stream()):
+        step(array, theirs, 7, 0, 10 * SLOW, mr.CudaStream())
     del theirs
     time.sleep(0.05)
-    assert gone() is not None
-    assert value_of(array) == 42
+    if not isinstance(other, Torch):  # Its allocator keeps the memory instead.
+        assert gone() is not None
+    successors = [other.array(-1) for _ in range(4)]
+    assert (value_of(array), other.read(successors[0])) == (42, -1)
     wait_until(lambda: gone() is None)
+
+
+@pytest.mark.parametrize("wait", ["download", "synchronize"])
+def test_their_array_is_let_go_by_the_time_that_our_wait_returns(other, wait):
+    array, stream = ours(), mr.CudaStream()
+    for _ in range(20):
+        theirs = other.array()
+        gone = weakref.ref(theirs)
+        step(array, theirs, stream=stream)
+        del theirs
+        array.download() if wait == "download" else stream.synchronize()
+        assert gone() is None
+
+
+def test_two_threads_keep_one_array_until_the_later_kernel(simulate):
+    simulator, other = simulate("h100"), warmed_up(Simulated())
+    side, stream, held = other.stream(), mr.CudaStream(), [other.array()]
+    gone = weakref.ref(held[0])
+
+    def launch():
+        with other.use(side):
+            step(held[0], held[0], 1, 1, stream=stream)
+
+    # The first stalls between recording its event and handing the array over.
+    simulator.control(faults=[{"call": "cudaStreamWaitEvent", "nth": 2, "sleep": 0.3}])
+    with ThreadPoolExecutor(1) as threads:
+        first = threads.submit(launch)
+        time.sleep(0.1)
+        stream.synchronize()
+        launch()
+        first.result()
+    held.clear()
+    time.sleep(0.1)
+    assert gone() is not None
 
 
 def second_export(other, array):
@@ -237,9 +277,10 @@ def test_a_first_launch_may_compile_inside_a_capture(other):
 
 def test_a_graph_keeps_its_arrays_alive(other):
     theirs, out, stream = other.array(4), ours(), other.stream()
-    gone, held = weakref.ref(theirs), [ours(3)]
+    gone = weakref.ref(theirs.untyped_storage() if isinstance(other, Torch) else theirs)
+    held = [ours(3)]
     other.finish()
-    with other.capture(stream) as replay:
+    with other.capture(stream) as replay, other.use(other.stream()):
         step(held[0], theirs, 10, 0, stream=stream)
         step(out, held.pop(), 1, 2, stream=stream)
     del theirs
@@ -251,6 +292,19 @@ def test_a_graph_keeps_its_arrays_alive(other):
     del replay
     gc.collect()
     wait_until(lambda: gone() is None)
+
+
+def test_an_export_made_inside_a_capture_lasts_as_long_as_the_graph(other):
+    array, stream, seen = ours(), other.stream(), []
+    with other.capture(stream) as replay:
+        taken = other.take(array)
+        other.step(taken, taken, 1, 1, SLOW)
+        del taken
+    for _ in range(4):
+        with other.use(stream):
+            replay()
+        seen.append(value_of(array))
+    assert seen == [1, 2, 3, 4]
 
 
 def test_a_capture_survives_a_loader_thread(other):

@@ -1,6 +1,7 @@
 """CudaStream, stream arguments, the memory cache, and what a failure leaves behind."""
 
 import threading
+import time
 import types
 import weakref
 
@@ -50,9 +51,9 @@ def test_what_is_no_stream_is_refused_by_name(gpu):
     array = ours()
     for value, error, message in [
         ("fast", TypeError, "stream must be .* not str"),
-        (array, TypeError, "not DeviceArray"),
+        (array, TypeError, "not mrcudapy.*DeviceArray"),
         (True, TypeError, "not bool"),
-        (types.SimpleNamespace(__cuda_stream__=lambda: 5), TypeError, "not SimpleNamespace"),
+        (types.SimpleNamespace(__cuda_stream__=lambda: 5), TypeError, "not types.SimpleNamespace"),
         (-1, ValueError, "stream must not be negative"),
         (3, ValueError, "stream 3 is not a CUDA stream's handle"),
         (123456, ValueError, "stream 123456 is not"),
@@ -147,15 +148,44 @@ def test_a_loop_that_runs_ahead_keeps_only_so_many_of_their_arrays(simulate):
     simulate("h100")
     other, alive, size = Simulated(), weakref.WeakSet(), 1 << 30
 
-    class Big:
-        def __init__(self, address):
-            interface = {"shape": (size // 4,), "typestr": "<i4", "data": (address, False)}
-            self.__cuda_array_interface__ = interface
-
     for _ in range(30):
-        alive.add(theirs := Big(other.array().address))
+        alive.add(theirs := described(other.array().address, size // 4))
         step(theirs, theirs)
     assert 2 <= len(alive) <= 5
+
+
+def described(address, count=1):
+    class Described:
+        def __init__(self):
+            interface = {"shape": (count,), "typestr": "<i4", "data": (address, False)}
+            self.__cuda_array_interface__ = interface
+
+    return Described()
+
+
+def test_views_of_one_array_count_once_towards_that(simulate):
+    simulator, address = simulate("h100"), Simulated().array().address
+    for _ in range(30):
+        step(described(address, 1 << 28), described(address, 1 << 28))
+    assert simulator.calls.get("cudaEventSynchronize", 0) == 0
+
+
+def test_an_array_without_memory_is_refused(gpu):
+    with pytest.raises(TypeError, match="has no memory"):
+        step(ours(), described(0))
+
+
+def test_a_consumers_drop_frees_memory_without_the_gil(simulate):
+    simulator = simulate("h100")
+    mr.set_memory_cache_limit(0)
+    held, ticks = [ours().__dlpack__()], []
+    simulator.control(faults=[{"call": "cudaFree", "sleep": 0.5}])
+    timer = threading.Timer(0.1, lambda: ticks.append(time.monotonic()))
+    timer.start()
+    held.clear()
+    dropped = time.monotonic()
+    timer.join()
+    assert ticks[0] < dropped - 0.1
 
 
 def test_once_its_exports_are_gone_an_array_waits_for_nothing_more(simulate):

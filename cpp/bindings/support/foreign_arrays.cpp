@@ -7,6 +7,7 @@
 #include "support/numpy_arrays.hpp"
 #include "support/shared_object.hpp"
 #include "support/stream_like.hpp"
+#include "support/torch_tensors.hpp"
 
 namespace mrcudapy::bindings {
 
@@ -56,9 +57,7 @@ ForeignArray borrow_by_exchange(const py::handle& source, const DLPackExchangeAP
     must(api.dltensor_from_py_object_no_sync(source.ptr(), &tensor));
     ForeignArray array = detail::describe_tensor(tensor);
     array.stream = current_stream(tensor.device);
-    array.owner = share(py::reinterpret_borrow<py::object>(source));
-    if (tensor.dtype.code == kDLComplex && py::bool_(call_python(source.attr("is_conj"))))
-        throw py::type_error("this tensor's memory holds its conjugate; pass its resolve_conj()");
+    adopt_tensor(source, tensor.device.device_id, array);
     return array;
 }
 
@@ -151,16 +150,25 @@ ForeignArray borrow_by_dlpack(const py::handle& source, Stream stream) {
     if (names_stream)
         return borrow_by_interface(source, guard ? interface_beside_dlpack(source) : interface);
 
-    std::optional<Stream> current;
     if (is_a(source, "torch", "Tensor")) {  // A version from before the exchange interface.
-        const py::object ask = py::module_::import("torch").attr("cuda").attr("current_stream");
-        current = stream_from(call_python(ask, py::make_tuple(ordinal)));
+        const Stream current = stream_from(torch_stream(ordinal));
+        ForeignArray array = borrow_by_capsule(source, current);
+        array.stream = current;
+        if (py::hasattr(source, "untyped_storage")) adopt_tensor(source, ordinal, array);
+        return array;
     }
-    ForeignArray array = borrow_by_capsule(source, current.value_or(stream));
-    array.stream = current;
+    // A graph cannot wait for work outside it, so that must finish before any replay can begin.
+    std::optional<CudaStream> outside;
+    if (stream > 1) {
+        without_gil([&] {
+            if (detail::is_capturing(stream)) stream = outside.emplace().handle();
+        });
+    }
+    ForeignArray array = borrow_by_capsule(source, stream);
+    if (outside) without_gil([&] { outside->synchronize(); });
     array.read_only = array.read_only || immutable ||
                       (!interface.is_none() && py::bool_(interface["data"][py::int_(1)]));
-    array.synchronous = !current && !array.read_only;
+    array.synchronous = !array.read_only;
     return array;
 }
 

@@ -33,6 +33,13 @@ void release_with_gil(const std::function<void()>& release) {
     for (;;) pause();
 }
 
+void release_without_gil(const std::function<void()>& release) {
+    // PyGILState_Check() says yes to any thread once a subinterpreter has existed.
+    const PyThreadState* own = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
+    if (own == nullptr || own != py::detail::get_thread_state_unchecked()) return release();
+    without_gil(release);
+}
+
 void stop_releasing() {
     exiting = true;
     while (releasing_in == getpid())
@@ -42,7 +49,7 @@ void stop_releasing() {
 }  // namespace
 
 void install_release_scope() {
-    detail::set_release_scope(release_with_gil);
+    detail::set_release_scopes(release_with_gil, release_without_gil);
     py::module_::import("atexit").attr("register")(py::cpp_function(stop_releasing));
 }
 

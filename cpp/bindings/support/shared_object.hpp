@@ -11,7 +11,7 @@ using SharedObject = std::shared_ptr<PyObject>;
 SharedObject share(pybind11::object object);
 
 /// Has the library drop other libraries' arrays under the GIL, and not at all once Python is
-/// exiting.
+/// exiting, and free its own memory without the GIL.
 void install_release_scope();
 
 }  // namespace mrcudapy::bindings

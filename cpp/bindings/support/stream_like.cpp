@@ -43,8 +43,10 @@ Stream stream_from(const py::handle& stream) {
     const py::object handle =
         is_integer(stream) ? py::reinterpret_borrow<py::object>(stream) : handle_of(stream);
     if (!is_integer(handle)) {
-        throw py::type_error(py::str("stream must be a CUDA stream or its handle, not {}")
-                                 .format(py::type::handle_of(stream).attr("__name__")));
+        throw py::type_error(
+            py::str("stream must be a CUDA stream or its handle, not {}: it needs "
+                    "__cuda_stream__, cuda_stream or ptr")
+                .format(py::detail::get_fully_qualified_tp_name(Py_TYPE(stream.ptr()))));
     }
     const auto number = handle.cast<Integer>().as<Stream>("stream");
     if (!could_be_handle(number))

@@ -23,12 +23,15 @@ struct ForeignArray {
     /// Its library's current stream. A launch comes after the work on it, and before what is
     /// queued there next.
     std::optional<Stream> stream;
-    /// Kept until our work on the memory has finished, then dropped on a thread of ours.
+    /// Kept until our work on the memory has finished, then dropped on any thread.
     std::shared_ptr<void> owner;
     /// Read only if `dtype` is empty.
     ForeignType foreign_type = ForeignType::other;
     /// Makes a launch wait for its kernel: for a library whose next stream cannot be known.
     bool synchronous = false;
+    /// Its library reuses the memory only after the work on `stream`, so `owner` is not kept,
+    /// except by a graph that `stream` is no part of.
+    bool freed_in_order = false;
 };
 
 }  // namespace mrcudapy

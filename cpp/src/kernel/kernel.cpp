@@ -38,7 +38,11 @@ namespace {
 std::optional<Device> home_of(const KernelArg& arg) {
     if (const auto* array = std::get_if<DeviceArray>(&arg)) return array->device();
     const auto* foreign = std::get_if<ForeignArray>(&arg);
-    if (foreign == nullptr || foreign->data == nullptr) return std::nullopt;
+    if (foreign == nullptr) return std::nullopt;
+    if (foreign->data == nullptr) {
+        if (foreign->nbytes == 0) return std::nullopt;
+        throw TypeError("an array has no memory: it was freed, or it only wraps other arrays");
+    }
     // The driver's call, unlike the runtime's, needs no context.
     unsigned type = 0;
     unsigned managed = 0;

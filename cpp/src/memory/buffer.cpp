@@ -2,6 +2,7 @@
 
 #include "driver/runtime.hpp"
 #include "memory/host_layout.hpp"
+#include "memory/release_scope.hpp"
 
 namespace mrcudapy::detail {
 
@@ -19,8 +20,10 @@ Buffer::~Buffer() {
         const std::vector<Block> evicted =
             context.blocks.put({block.data, block.size, last_use, exported()});
         if (evicted.empty()) return;
-        const ActiveContext active(context.device);
-        if (&*active == &context) free_blocks(evicted);
+        release_ours([&] {
+            const ActiveContext active(context.device);
+            if (&*active == &context) free_blocks(evicted);
+        });
     } catch (const std::exception&) {
         return;  // The device is unusable, or the process is ending; its memory goes with it.
     }

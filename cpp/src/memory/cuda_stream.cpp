@@ -3,6 +3,7 @@
 #include "driver/cuda_error.hpp"
 #include "driver/runtime.hpp"
 #include "memory/device_resources.hpp"
+#include "memory/keep_alive.hpp"
 
 namespace mrcudapy {
 
@@ -43,6 +44,7 @@ void CudaStream::synchronize() const {
     const std::string action = cat("finish a stream's work on ", to_string(device()));
     refuse_capture(stream, action);
     if (const int code = cudaStreamSynchronize(stream.handle)) fail(code, action);
+    release_finished();
 }
 
 }  // namespace mrcudapy

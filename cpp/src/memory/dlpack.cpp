@@ -102,6 +102,11 @@ void require_on_cuda(int type) {
         throw TypeError("this array is not on a CUDA device; upload() it first");
 }
 
+bool is_capturing(Stream stream) {
+    const ActiveContext active(choose_device(std::nullopt, stream));
+    return inspect(stream, active->device).capture.has_value();
+}
+
 std::uint64_t contiguous_count(std::span<const std::int64_t> shape,
                                std::span<const std::int64_t> strides, std::int64_t step) {
     std::uint64_t count = 1;

@@ -12,6 +12,9 @@ namespace mrcudapy::detail {
 /// Throws TypeError unless kernels can use memory of this DLDeviceType.
 MRCUDAPY_API void require_on_cuda(int type);
 
+/// Whether naming `stream` to a producer would bring that producer's work into a capture.
+MRCUDAPY_API bool is_capturing(Stream stream);
+
 /// Its address, type and size. Throws as from_dlpack() does.
 MRCUDAPY_API ForeignArray describe_tensor(const DLTensor& tensor);
 MRCUDAPY_API ForeignArray describe_tensor(const DLManagedTensorVersioned& managed);

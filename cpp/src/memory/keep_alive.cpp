@@ -1,6 +1,7 @@
 #include "memory/keep_alive.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <map>
@@ -20,16 +21,21 @@ using Owners = std::vector<std::shared_ptr<void>>;
 
 constexpr std::chrono::milliseconds poll_interval{4};
 
+std::atomic<bool> started = false;
+
 /// What one stream's work is using, in the order in which that will finish.
 class Backlog {
 public:
-    void add(const ForeignArray& array, const SharedEvent& finished) {
+    void add(const ForeignArray& array, const SharedEvent& finished, std::uint64_t serial) {
         const auto [entry, fresh] = by_owner_.try_emplace(array.owner.get());
         if (fresh) {
-            entry->second = kept_.insert(kept_.end(), {array.owner, array.nbytes});
-            bytes_ += array.nbytes;
+            entry->second = kept_.insert(kept_.end(), {array.owner, {array.data, array.nbytes}});
+            if (views_[entry->second->extent]++ == 0) bytes_ += array.nbytes;
+        } else if (entry->second->serial > serial) {
+            return;
         }
         entry->second->finished = finished;
+        entry->second->serial = serial;
         kept_.splice(kept_.end(), kept_, entry->second);
     }
 
@@ -47,20 +53,28 @@ public:
     void remove(const SharedEvent& passed, Owners& released) {
         for (; oldest() == passed; kept_.pop_front()) {
             by_owner_.erase(kept_.front().owner.get());
-            bytes_ -= kept_.front().bytes;
+            if (const auto view = views_.find(kept_.front().extent); --view->second == 0) {
+                bytes_ -= view->first.second;
+                views_.erase(view);
+            }
             released.push_back(std::move(kept_.front().owner));
         }
     }
 
 private:
+    using Extent = std::pair<const void*, std::uint64_t>;
+
     struct Kept {
         std::shared_ptr<void> owner;
-        std::uint64_t bytes;
+        Extent extent;
         SharedEvent finished;
+        std::uint64_t serial = 0;
     };
 
     std::list<Kept> kept_;
     std::unordered_map<const void*, std::list<Kept>::iterator> by_owner_;
+    /// Each export of an array has a new owner, and its bytes count once.
+    std::map<Extent, int> views_;
     std::uint64_t bytes_ = 0;
 };
 
@@ -72,31 +86,46 @@ public:
         return keeper;
     }
 
-    void keep(const SharedEvent& finished, std::span<const ForeignArray* const> arrays,
-              DeviceResources& context) {
+    void keep(const SharedEvent& finished, std::uint64_t serial,
+              std::span<const ForeignArray* const> arrays, DeviceResources& context) {
         const Key key{&context, finished->place().id};
-        Owners released;
         std::unique_lock lock(mutex_);
         if (backlogs_.empty()) changed_.notify_one();
         for (const ForeignArray* array : arrays) {
-            if (array->owner) backlogs_[key].add(*array, finished);
+            backlogs_[key].add(*array, finished, serial);
         }
         while (backlogs_[key].too_long(default_cache_limit(context.device))) {
             const SharedEvent oldest = backlogs_[key].oldest();
             lock.unlock();
             oldest->wait();
+            sweep();
             lock.lock();
-            backlogs_[key].remove(oldest, released);
         }
+    }
+
+    /// Drops the owners whose work is over.
+    void sweep() {
+        std::unique_lock lock(mutex_);
+        std::vector<Key> keys;
+        for (const auto& [key, backlog] : backlogs_) keys.push_back(key);
         lock.unlock();
-        release(released);
+        for (const Key& key : keys) collect(key);
+        lock.lock();
+        if (finished_.empty()) return;
+        lock.unlock();
+        // Taken inside the scope, so that a thread that waits to enter it holds none back.
+        release_theirs([&] {
+            lock.lock();
+            const Owners released = std::exchange(finished_, {});
+            lock.unlock();
+        });
     }
 
     /// CUDA calls this from a thread on which no CUDA call may be made.
     static void graph_ended(void* owners) {
         Keeper& self = get();
         const std::scoped_lock lock(self.mutex_);
-        self.of_ended_graphs_.emplace_back(static_cast<Owners*>(owners));
+        self.finished_.emplace_back(static_cast<Owners*>(owners));
         self.changed_.notify_one();
     }
 
@@ -105,32 +134,29 @@ private:
 
     Keeper() {
         start_thread("mrcudapy-keep", [this] { serve(); }).detach();
-    }
-
-    static void release(Owners& owners) {
-        if (!owners.empty()) in_release_scope([&] { owners.clear(); });
+        started = true;
     }
 
     void serve() {
+        std::optional<BesideCaptures> relaxed;  // An owner may free its memory.
+        {
+            const ExitBarrier::Hold hold(barrier_);
+            relaxed.emplace();
+        }
         for (;;) {
             std::unique_lock lock(mutex_);
-            changed_.wait(lock, [&] { return !backlogs_.empty() || !of_ended_graphs_.empty(); });
-            Owners released = std::exchange(of_ended_graphs_, {});
-            std::vector<Key> keys;
-            for (const auto& [key, backlog] : backlogs_) keys.push_back(key);
+            changed_.wait(lock, [&] { return !backlogs_.empty() || !finished_.empty(); });
             lock.unlock();
-
             std::this_thread::sleep_for(poll_interval);
-            for (const Key& key : keys) collect(key, released);
-            release(released);
+            sweep();
         }
     }
 
-    void collect(const Key& key, Owners& released) {
+    void collect(const Key& key) {
         for (SharedEvent oldest;;) {
             {
                 const std::scoped_lock lock(mutex_);
-                if (oldest) backlogs_[key].remove(oldest, released);
+                if (oldest) backlogs_[key].remove(oldest, finished_);
                 oldest = backlogs_[key].oldest();
                 if (!oldest) {
                     backlogs_.erase(key);
@@ -156,17 +182,18 @@ private:
     std::mutex mutex_;
     std::condition_variable changed_;
     std::map<Key, Backlog> backlogs_;
-    Owners of_ended_graphs_;
+    Owners finished_;
 };
 
 }  // namespace
 
-void keep_until(const SharedEvent& finished, std::span<const ForeignArray* const> arrays,
-                DeviceResources& context) {
-    if (std::ranges::none_of(arrays,
-                             [](const ForeignArray* array) { return array->owner != nullptr; }))
-        return;
-    Keeper::get().keep(finished, arrays, context);
+void keep_until(const SharedEvent& finished, std::uint64_t serial,
+                std::span<const ForeignArray* const> arrays, DeviceResources& context) {
+    if (!arrays.empty()) Keeper::get().keep(finished, serial, arrays, context);
+}
+
+void release_finished() {
+    if (started) Keeper::get().sweep();
 }
 
 void keep_with_graph(cudaGraph_t graph, Owners owners) {

@@ -14,9 +14,12 @@ namespace mrcudapy::detail {
 
 /// With the context current. A caller that runs far ahead of the device would hoard the other
 /// library's memory, so beyond the cache's default limit this waits for all but the stream's last
-/// two launches.
-void keep_until(const SharedEvent& finished, std::span<const ForeignArray* const> arrays,
-                DeviceResources& context);
+/// two launches. Of two calls for one stream, the higher `serial` has an event that covers both.
+void keep_until(const SharedEvent& finished, std::uint64_t serial,
+                std::span<const ForeignArray* const> arrays, DeviceResources& context);
+
+/// Does that thread's work now, so that a caller who has waited finds its arrays free.
+void release_finished();
 
 /// Until the graph and all its instances have been destroyed, and have finished.
 void keep_with_graph(cudaGraph_t graph, std::vector<std::shared_ptr<void>> owners);

@@ -1,7 +1,7 @@
 #include "memory/ordering.hpp"
 
 #include <algorithm>
-#include <list>
+#include <atomic>
 
 #include "base/waiting.hpp"
 #include "driver/cuda_error.hpp"
@@ -74,6 +74,7 @@ BufferLock hand_over(const ActiveContext& active, Buffer& buffer, Stream consume
     const StreamInfo stream = inspect(consumer, active->device);
     if (vouched == Vouched::no && !stream.capture) cover_exports(active, std::array{&buffer});
     follow_last_use(buffer, stream);
+    if (stream.capture) keep_with_graph(stream.graph, {std::make_shared<Export>(buffer)});
     return held;
 }
 
@@ -119,8 +120,7 @@ void QueuedWork::choose_streams(Stream named) {
     if (capturing != neighbours_.end() && capturing->capture != stream_.capture) {
         fail(cudaErrorStreamCaptureIsolation, cat("launch on stream ", named),
              "The current stream of an argument's library is being captured into a graph, and this "
-             "one "
-             "is not part of that. Name that stream, or none");
+             "one is not part of that. Name that stream, or none");
     }
     // A graph has no order with streams outside it, until its user replays it on one.
     std::erase_if(neighbours_, [&](const StreamInfo& each) {
@@ -133,12 +133,22 @@ void QueuedWork::choose_streams(Stream named) {
 void QueuedWork::keep_for_graph() const {
     std::vector<std::shared_ptr<void>> owners;
     for (Buffer* buffer : ours_) owners.push_back(std::make_shared<Export>(*buffer));
-    for (const ForeignArray* array : theirs_) owners.push_back(array->owner);
+    for (const ForeignArray* array : theirs_) {
+        const auto own = [&](const StreamInfo& each) {
+            return reinterpret_cast<Stream>(each.handle) == array->stream;
+        };
+        // A library that is capturing decides what its graph keeps.
+        if (!array->freed_in_order || !(own(stream_) || std::ranges::any_of(neighbours_, own)))
+            owners.push_back(array->owner);
+    }
     keep_with_graph(stream_.graph, std::move(owners));
 }
 
 void QueuedWork::queued() {
     if (!finished_) return;
+    // Drawn between the launch and its event, so the event covers every launch with a lower one.
+    static std::atomic<std::uint64_t> launches = 0;
+    const std::uint64_t serial = ++launches;
     try {
         finished_->record(stream_);
         for (Buffer* buffer : ours_)
@@ -152,7 +162,10 @@ void QueuedWork::queued() {
     locks_.clear();
     if (stream_.capture || theirs_.empty()) return;
     if (std::ranges::any_of(theirs_, &ForeignArray::synchronous)) return finished_->wait();
-    keep_until(finished_, theirs_, *active_);
+    std::erase_if(theirs_, [](const ForeignArray* array) {
+        return !array->owner || (array->stream && array->freed_in_order);
+    });
+    keep_until(finished_, serial, theirs_, *active_);
 }
 
 }  // namespace mrcudapy::detail

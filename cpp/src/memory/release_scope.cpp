@@ -5,14 +5,20 @@
 namespace mrcudapy::detail {
 
 namespace {
-std::atomic<ReleaseScope> release_scope{nullptr};
+
+void directly(const std::function<void()>& release) { release(); }
+
+std::atomic<ReleaseScope> their_scope{directly};
+std::atomic<ReleaseScope> our_scope{directly};
+
+}  // namespace
+
+void set_release_scopes(ReleaseScope theirs, ReleaseScope ours) noexcept {
+    their_scope = theirs;
+    our_scope = ours;
 }
 
-void set_release_scope(ReleaseScope scope) noexcept { release_scope = scope; }
-
-void in_release_scope(const std::function<void()>& release) {
-    const ReleaseScope scope = release_scope;
-    scope != nullptr ? scope(release) : release();
-}
+void release_theirs(const std::function<void()>& release) { their_scope.load()(release); }
+void release_ours(const std::function<void()>& release) { our_scope.load()(release); }
 
 }  // namespace mrcudapy::detail

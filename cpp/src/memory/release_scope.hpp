@@ -8,10 +8,13 @@ namespace mrcudapy::detail {
 
 using ReleaseScope = void (*)(const std::function<void()>& release);
 
-/// Names a function through which other libraries' arrays are dropped, many at a time. Python takes
-/// the GIL there: once for each array, a busy interpreter would let only 200 go in a second.
-MRCUDAPY_API void set_release_scope(ReleaseScope scope) noexcept;
+/// Other libraries' arrays are dropped through `theirs`, many at a time. Python takes the GIL
+/// there: once for each array, a busy interpreter would let only 200 go in a second. Our memory is
+/// freed through `ours`. That waits for the device, so Python gives up the GIL there, which a
+/// consumer may hold as it drops an export.
+MRCUDAPY_API void set_release_scopes(ReleaseScope theirs, ReleaseScope ours) noexcept;
 
-void in_release_scope(const std::function<void()>& release);
+void release_theirs(const std::function<void()>& release);
+void release_ours(const std::function<void()>& release);
 
 }  // namespace mrcudapy::detail

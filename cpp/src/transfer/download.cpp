@@ -1,5 +1,6 @@
 #include "driver/cuda_error.hpp"
 #include "memory/host_layout.hpp"
+#include "memory/keep_alive.hpp"
 #include "memory/ordering.hpp"
 #include "mrcudapy/errors.hpp"
 #include "transfer/work_split.hpp"
@@ -17,7 +18,7 @@ void DeviceArray::download(const MutableHostView& out, Stream stream) const {
                                         ", but the array has ", shape_text(shape())));
     const HostLayout layout(out);
     const ActiveContext active(device());
-    const BufferLock lock = wait_for_turn(active, *buffer_, stream);
+    BufferLock lock = wait_for_turn(active, *buffer_, stream);
     if (size() == 0) return;
 
     const std::size_t item_size = dtype_info(dtype()).size;
@@ -43,6 +44,8 @@ void DeviceArray::download(const MutableHostView& out, Stream stream) const {
                 piece = following;
             }
         });
+    lock.unlock();
+    release_finished();
 }
 
 }  // namespace mrcudapy
