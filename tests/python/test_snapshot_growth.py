@@ -46,9 +46,31 @@ def test_a_new_verdict_is_unknown_and_never_ok(later, tmp_path):
     assert any(line.endswith("? unknown") for line in lines)
 
 
-def test_an_exact_value_overrides_its_stand_in(later):
-    later["gpus"][0] |= {"compute_mode": "default", "exact": {"compute_mode": "time_sliced"}}
-    assert load(later).gpus[0].compute_mode is None
+@pytest.mark.parametrize("stand_in", ["default", None])
+def test_an_exact_value_overrides_its_stand_in(later, stand_in):
+    later["gpus"][0] |= {"compute_mode": stand_in, "exact": {"compute_mode": "prohibited"}}
+    assert load(later).gpus[0].compute_mode is mr.ComputeMode.PROHIBITED
+
+
+def test_an_unknown_exact_value_leaves_its_stand_in(later):
+    later["gpus"][0] |= {"compute_mode": "prohibited", "exact": {"compute_mode": "drained"}}
+    later["peer_report"]["checks"][1] |= {"copy": "corrupt", "exact": {"copy": "stale"}}
+    machine = load(later)
+    assert machine.gpus[0].compute_mode is mr.ComputeMode.PROHIBITED
+    assert machine.peer_report[0, 1].copy is mr.PeerVerdict.CORRUPT
+
+
+def test_only_an_enum_has_an_exact_value(later):
+    assert load(later | {"exact": {"name": "other", "gpus": []}}) == load(later)
+    with pytest.raises(mr.SnapshotError, match=r"format 2\.0 is newer"):
+        load(later | {"version": "2.0", "exact": {"version": "1.0"}})
+
+
+def test_the_first_format_has_no_exact_values():
+    document = read_data("snapshot_1.0.json")
+    plain = load(document)
+    document["gpus"][0]["exact"] = {"compute_mode": "prohibited"}
+    assert load(document) == plain
 
 
 def test_a_new_source_of_free_memory_does_not_prove_idleness(later):

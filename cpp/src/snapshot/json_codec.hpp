@@ -22,9 +22,15 @@ struct Place {
     std::size_t index = 0;
     /// Whether the document's format may have words that we do not know.
     bool open_vocabulary = false;
+    /// Whether "exact" has a meaning in the document's format.
+    bool has_exact = true;
 
-    Place operator/(std::string_view name) const { return {this, name, 0, open_vocabulary}; }
-    Place operator[](std::size_t position) const { return {this, {}, position, open_vocabulary}; }
+    Place operator/(std::string_view name) const {
+        return {this, name, 0, open_vocabulary, has_exact};
+    }
+    Place operator[](std::size_t position) const {
+        return {this, {}, position, open_vocabulary, has_exact};
+    }
     std::string text() const;
     /// Both throw SnapshotError.
     [[noreturn]] void fail(std::string_view problem) const;
@@ -119,14 +125,33 @@ std::optional<Enum> decode_enum(const JsonIn& json, const Place& place) {
 template <class T>
 void decode(const JsonIn& json, T& value, const Place& place);
 
+/// Sets an enum field from "exact". False if that has no word for it that we know.
+template <class T>
+bool decode_exact(const JsonIn& object, const char* name, T& value, const Place& place) {
+    if constexpr (Optional<T>) {
+        if constexpr (std::is_enum_v<typename T::value_type>) {
+            typename T::value_type word{};
+            if (!decode_exact(object, name, word, place)) return false;
+            value = word;
+            return true;
+        }
+    } else if constexpr (std::is_enum_v<T>) {
+        const auto exact = object.find("exact");
+        if (!place.has_exact || exact == object.end() || !exact->contains(name)) return false;
+        const Place above = place / "exact";
+        const auto word = decode_enum<T>(exact->at(name), above / name);
+        if (word) value = *word;
+        return word.has_value();
+    }
+    return false;
+}
+
 /// An optional field may be absent.
 template <class T>
 void decode_field(const JsonIn& object, const char* name, T& value, const Place& place) {
     if (!object.is_object()) place.expected("an object", object);
-    if (const auto exact = object.find("exact"); exact != object.end() && exact->contains(name)) {
-        const Place above = place / "exact";
-        decode(exact->at(name), value, above / name);
-    } else if (const auto found = object.find(name); found != object.end()) {
+    if (decode_exact(object, name, value, place)) return;
+    if (const auto found = object.find(name); found != object.end()) {
         decode(*found, value, place / name);
     } else if (!Optional<T>) {
         (place / name).fail("is missing");

@@ -76,7 +76,7 @@ Machine read_snapshot(std::string_view bytes) {
     Place root;
     if (bytes.size() > max_bytes) root.fail(cat("it is larger than ", format_bytes(max_bytes)));
     const JsonIn json = parse_json(bytes);
-    root.open_vocabulary = read_header(json, root) > Version{1, 0};
+    root.open_vocabulary = root.has_exact = read_header(json, root) > Version{1, 0};
     Machine machine{.live = false};
     decode(json, machine, root);
     check_consistency(machine, root);
