@@ -6,6 +6,7 @@ import pickle
 import pytest
 
 import mrcudapy as mr
+from mrcudapy.cluster import compare
 from support import changed_gpus, read_data, run_command
 
 MIG_SENTENCE = "in MIG mode, so CUDA sees only its slices"
@@ -44,6 +45,19 @@ def test_a_new_verdict_is_unknown_and_never_ok(later, tmp_path):
     lines = run_command("verify", "--from", tmp_path / "m.json", status=1).stdout.splitlines()
     assert "0 +++ +?+" in lines
     assert any(line.endswith("? unknown") for line in lines)
+    assert "unknown to this version" in lines[-1]
+    assert lines[-1].endswith("Upgrade mrcudapy.")
+
+
+def test_a_fleet_tells_an_unknown_verdict_from_a_failure(later):
+    checks = later["peer_report"]["checks"]
+    checks[1]["copy"] = checks[2]["copy"] = "degraded"
+    checks[2]["kernel_read"] = "corrupt"
+    (differences,) = compare([load(later)]).odd.values()
+    assert [each.detail for each in differences if each.id == "peer_fault"] == [
+        "peer verification failed: 1 to 0",
+        "a peer verdict is unknown to this version, so upgrade mrcudapy: 0 to 1, 1 to 0",
+    ]
 
 
 @pytest.mark.parametrize("stand_in", ["default", None])

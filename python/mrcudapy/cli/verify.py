@@ -52,7 +52,8 @@ def draw(machine: Machine, report: PeerReport) -> None:
     show(heading(machine), "", text("From row to column: copy, kernel read, kernel write", "bold"))
     show(*grid(names, lambda a, b: verdicts(report[a, b])))
     legend = "+ ok   - unsupported   C corrupt   T timed out   F failed"
-    if any("?" in verdicts(check) for check in report.checks):
+    unknown = any("?" in verdicts(check) for check in report.checks)
+    if unknown:
         legend += "   ? unknown"
     show(text(legend, "dim"))
     show(
@@ -71,6 +72,11 @@ def draw(machine: Machine, report: PeerReport) -> None:
                 (text("fault", "bold red"), text(f"{', '.join(pairs)}: {problem}"))
                 for problem, pairs in faults.items()
             )
+        )
+    if unknown:
+        show(
+            text("?  ", "bold yellow")
+            + text("A verdict is unknown to this version. Upgrade mrcudapy.")
         )
     if report.ok:
         show(

@@ -3,12 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from mrcudapy import Gpu, Machine, Severity, diagnose
+from mrcudapy import Gpu, Machine, PeerVerdict, Severity, diagnose
 from mrcudapy.cluster.results import Difference
 
 RATES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
 # The doctor's warnings that are faults whatever the other nodes look like.
 ALWAYS_ODD = {"ecc_errors", "thermal_throttling", "power_brake"}
+PEER_FAULTS = {
+    "peer verification failed": (
+        set(PeerVerdict) - {PeerVerdict.OK, PeerVerdict.UNSUPPORTED, PeerVerdict.UNKNOWN}
+    ),
+    "a peer verdict is unknown to this version, so upgrade mrcudapy": {PeerVerdict.UNKNOWN},
+}
 
 Readings = dict[str, dict[str, float]]
 """By quantity, then by GPU. Unknown values are left out."""
@@ -54,8 +60,14 @@ def faults_of(machine: Machine) -> list[Difference]:
     ]
     report = machine.peer_report
     if report is not None and not report.ok:
-        pairs = ", ".join(f"{c.accessor} to {c.peer}" for c in report.checks if not c.ok)
-        faults.append(Difference("peer_fault", f"peer verification failed: {pairs}"))
+        for wording, verdicts in PEER_FAULTS.items():
+            pairs = [
+                f"{c.accessor} to {c.peer}"
+                for c in report.checks
+                if verdicts & {c.copy, c.kernel_read, c.kernel_write}
+            ]
+            if pairs:
+                faults.append(Difference("peer_fault", f"{wording}: {', '.join(pairs)}"))
     return faults
 
 
