@@ -1,24 +1,41 @@
 """All that a program may rely on, one fact to a line. A later version may only add lines.
 
-Run as a script, on the simulator, it prints them for the mrcudapy that is installed.
+Run as a script, on the simulator, it prints them for the mrcudapy that is installed. It takes the
+name of a part, and that version's source folder.
 """
 
 import argparse
 import ast
+import dataclasses
 import inspect
 import json
 import os
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
 import mrcudapy as mr
+from mrcudapy import _core
 from mrcudapy.cli import parser
 from support import TESTS, changed_gpus, run_command
 
 PACKAGE = Path(mr.__file__).parent
+SOURCE = TESTS.parent
+JSON_TYPES = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+}
+
+
+class Incidental(str):
+    """A fact that keeps an earlier promise, but is not recorded as a new one."""
 
 
 def calls(name, positional, required, keywords=(), required_keywords=()):
@@ -57,6 +74,7 @@ def stub_members(prefix, owner, body):
         if not hasattr(owner, name):
             continue
         path, value = f"{prefix}.{name}", getattr(owner, name)
+        assert owner is not mr or value is getattr(_core, name), f"the stub is not of {path}"
         yield path
         if isinstance(node, ast.ClassDef):
             bases = {base.__name__ for base in value.__mro__[1:-1]} - {"ReprEnum"}
@@ -85,6 +103,11 @@ def python_object(path, value):
             [p.name for p in positional + only],
             [p.name for p in only if p.default is p.empty],
         )
+        yield from (
+            f"{path} has {p.name}={p.default!r}" for p in parameters if p.default is not p.empty
+        )
+    if dataclasses.is_dataclass(value):
+        yield from (f"{path}.{field.name}" for field in dataclasses.fields(value))
     if inspect.isclass(value):
         for name, member in vars(value).items():
             if not name.startswith("_"):
@@ -93,10 +116,18 @@ def python_object(path, value):
 
 def python():
     from mrcudapy import cluster
+    from mrcudapy.cluster import on_dask
 
     yield from stub_members("mrcudapy", mr, ast.parse((PACKAGE / "_core.pyi").read_text()).body)
     for name in [*cluster.__all__, "LeaseGpu", "gather", "worker_gpu"]:
         yield from python_object(f"mrcudapy.cluster.{name}", getattr(cluster, name))
+    for module in (mr, cluster):
+        yield from (f"{module.__name__} exports {name}" for name in module.__all__)
+    # Dask sends these by name, to workers that may run another version.
+    for sent in (on_dask.capture_here, cluster.LeaseGpu, cluster.worker_gpu):
+        yield f"{sent.__module__}.{sent.__qualname__}"
+    yield from python_object("mrcudapy.cluster.on_dask.capture_here", on_dask.capture_here)
+    yield from (f"mrcudapy.cluster.LeaseGpu.{name}" for name in vars(cluster.LeaseGpu()))
 
 
 def cpp_members(prefix, parent):
@@ -126,19 +157,63 @@ def cpp_members(prefix, parent):
             yield from cpp_members(f"{path}::", cursor)
 
 
+def cpp_names(prefix, parent):
+    """Each name of a namespace, and its file. A forward declaration does not count."""
+    for cursor in parent.get_children():
+        kind, path = cursor.kind.name, f"{prefix}{cursor.spelling}"
+        if kind == "NAMESPACE":
+            yield from cpp_names(f"{path}::", cursor)
+        elif "detail" not in path and (kind.startswith("FUNCTION") or cursor.is_definition()):
+            yield path, Path(cursor.location.file.name)
+
+
+def included(header, folder):
+    for name in re.findall(r'^#include "(.*\.hpp)"', header.read_text(), re.MULTILINE):
+        yield folder / name
+        yield from included(folder / name, folder)
+
+
 def cpp():
+    import pybind11
     from clang import cindex
 
     builtin = subprocess.check_output(["c++", "-print-file-name=include"], text=True).strip()
-    headers = PACKAGE / "include"
+    folder = PACKAGE / "include"
+    others = (builtin, pybind11.get_include(), sysconfig.get_path("include"))
+    headers = {path: f"<{path.relative_to(folder)}>" for path in sorted(folder.rglob("*.hpp"))}
     unit = cindex.Index.create().parse(
-        headers / "mrcudapy" / "mrcudapy.hpp", ["-std=c++20", f"-I{headers}", f"-isystem{builtin}"]
+        "all.cpp",
+        ["-std=c++20", f"-I{folder}", *(f"-isystem{each}" for each in others)],
+        [("all.cpp", "".join(f"#include {name}\n" for name in headers.values()))],
     )
     assert [str(each) for each in unit.diagnostics if each.severity >= each.Error] == []
-    yield from (f"<{path.relative_to(headers)}>" for path in headers.rglob("*.hpp"))
+    names = []
     for cursor in unit.cursor.get_children():
         if cursor.spelling == "mrcudapy":
             yield from cpp_members("", cursor)
+            names += cpp_names("", cursor)
+    for path, header in headers.items():
+        yield header
+        casters = re.findall(r"struct (type_caster<.*?>)", path.read_text())
+        yield from (f"{header} gives {caster}" for caster in casters)
+        reached = set(included(path, folder))
+        for name, file in names:
+            if file == path or (file in reached and path.name == "mrcudapy.hpp"):
+                yield f"{header} gives {name}"
+            elif file in reached:
+                yield Incidental(f"{header} gives {name}")
+
+
+def ids():
+    """Those that the manual lists and the rules spell."""
+    for kind, page, files, marker in [
+        ("finding", "diagnosis.md", SOURCE.glob("cpp/src/*/*.cpp"), "Severity"),
+        ("difference", "cluster.md", PACKAGE.glob("cluster/*.py"), "Difference("),
+    ]:
+        rules = "".join(text for text in map(Path.read_text, files) if marker in text)
+        cells = re.findall(r"^\| (`.*?) \|", (SOURCE / "docs" / page).read_text(), re.MULTILINE)
+        listed = re.findall(r"`(\w+)`", "".join(cells))
+        yield from (f"{kind} {name}" for name in listed if f'"{name}"' in rules)
 
 
 def flags(grammar=None):
@@ -153,9 +228,13 @@ def flags(grammar=None):
             kind = "" if action.nargs == 0 else f" takes {action.nargs or 1}"
             yield f"{grammar.prog} {flag}{kind}"
             yield from (f"{grammar.prog} {flag} {choice}" for choice in action.choices or ())
+            if action.default not in (None, argparse.SUPPRESS):
+                yield f"{grammar.prog} {flag} defaults to {action.default!r}"
 
 
 def keys(path, value):
+    if value is not None:
+        yield f"{path} is {JSON_TYPES[type(value)]}"
     if isinstance(value, dict):
         for key, item in value.items():
             inner = f"{path}.{re.sub('^GPU-.*', 'UUID', key)}"
@@ -195,7 +274,9 @@ def json_keys():
                 yield from keys(f"{name} ", json.loads(output))
 
 
-PARTS = {"python": python, "cpp": cpp, "flags": flags, "json": json_keys}
+PARTS = {"python": python, "cpp": cpp, "flags": flags, "ids": ids, "json": json_keys}
 
 if __name__ == "__main__":
-    print(*sorted(set(PARTS[sys.argv[1]]())), sep="\n")
+    SOURCE = Path(sys.argv[2])
+    facts = {fact for fact in PARTS[sys.argv[1]]() if not isinstance(fact, Incidental)}
+    print(*sorted(facts), sep="\n")

@@ -12,7 +12,7 @@ import surface
 from support import SIMULATOR_DIR, TESTS
 
 RELEASED = TESTS / "released"
-NEEDS = {"python": "distributed", "cpp": "clang.cindex"}
+NEEDS = {"python": ["distributed"], "cpp": ["clang.cindex", "pybind11"]}
 
 
 def name_of(path):
@@ -21,10 +21,10 @@ def name_of(path):
 
 @pytest.mark.parametrize("record", sorted(RELEASED.glob("*/*.txt")), ids=name_of)
 def test_nothing_that_was_released_has_gone(simulate, record):
-    if record.stem in NEEDS:
-        pytest.importorskip(NEEDS[record.stem])
+    for module in NEEDS.get(record.stem, ()):
+        pytest.importorskip(module)
     promised = set(record.read_text().splitlines())
-    assert len(promised) > 100
+    assert len(promised) > 30
     assert sorted(promised - set(surface.PARTS[record.stem]())) == []
 
 
