@@ -1,5 +1,6 @@
 #include "mrcudapy/dtype.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace mrcudapy {
@@ -20,6 +21,13 @@ constexpr auto table = std::to_array<DTypeInfo>({
     {float32, "float32", "float", 'f', 4},
     {float64, "float64", "double", 'f', 8},
 });
+
+constexpr bool is_unique(const DTypeInfo& info) {
+    return std::ranges::count_if(table, [&](const DTypeInfo& other) {
+               return other.kind == info.kind && other.size == info.size;
+           }) == 1;
+}
+static_assert(std::ranges::all_of(table, is_unique), "find_dtype needs unique kinds and sizes");
 
 }  // namespace
 
