@@ -60,9 +60,7 @@ def test_every_name_of_a_device_finds_it(driver):
 def test_a_bad_name_lists_what_exists(driver, name):
     with pytest.raises(mr.DeviceNotFoundError) as caught:
         mr.Device(name)
-    assert re.search(
-        rf"^there is no CUDA device '?#?{re.escape(str(name))}'?\. ", str(caught.value)
-    )
+    assert str(caught.value).startswith(f"there is no CUDA device {name!r}. ")
     assert all(device.uuid in str(caught.value) for device in mr.devices())
     assert (caught.value.code, caught.value.name) == (101, "cudaErrorInvalidDevice")
 

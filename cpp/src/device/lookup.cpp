@@ -39,6 +39,13 @@ const DeviceFacts& find_ordinal(int ordinal) {
     return device_facts(ordinal);
 }
 
+/// The bindings put '#' before a number too large for an ordinal, so that it matches no UUID.
+std::string as_given(std::string_view id) {
+    const bool number = id.size() > 5 && id.starts_with('#') &&
+                        id.find_first_not_of("-0123456789", 1) == std::string_view::npos;
+    return number ? std::string(id.substr(1)) : in_quotes(id);
+}
+
 const DeviceFacts& find_id(std::string_view id) {
     const GpuName name(id);
     if (const auto ordinal = name.ordinal()) return find_ordinal(*ordinal);
@@ -51,7 +58,7 @@ const DeviceFacts& find_id(std::string_view id) {
             continue;  // A broken device must not hide the others.
         }
     }
-    if (matches.empty()) not_found(cat("there is no CUDA device ", in_quotes(id)));
+    if (matches.empty()) not_found(cat("there is no CUDA device ", as_given(id)));
     if (matches.size() > 1) {
         not_found(cat(in_quotes(id), " is ambiguous: it matches devices ", join(matches)));
     }
