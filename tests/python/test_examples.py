@@ -47,6 +47,9 @@ def test_the_manual(gpu, name, tmp_path, request):
         request.getfixturevalue("simulate")("h100", gpus=small("h100"))
     if "distributed" in BLOCKS[name]:
         pytest.importorskip("distributed")
+    if "import torch" in BLOCKS[name]:
+        request.getfixturevalue("real_gpu")
+        pytest.importorskip("torch")
     os.chdir(tmp_path)
     output = run_python(BLOCKS[name])
     if not (SIMULATOR_DIR and "Kernel(" in BLOCKS[name]):  # The simulator runs no compiled kernel.

@@ -117,6 +117,9 @@ def test_the_exchange_interface_in_both_forms(simulate, monkeypatch, torch):
     simulate("h100")
     if torch:
         monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(Tensor=ExchangeArray))
+        for name in ("is_neg", "resizable"):
+            monkeypatch.setattr(ExchangeArray, name, lambda _: False, raising=False)
+        monkeypatch.setattr(ExchangeArray, "untyped_storage", lambda self: self, raising=False)
     other = Simulated(ExchangeArray)
     with other.use(other.stream()):
         theirs = other.array()

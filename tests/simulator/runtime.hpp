@@ -35,9 +35,15 @@ inline cudaError_t on_stream(const char* name, cudaStream_t stream,
     });
 }
 
-/// in_context(), for a call that frees something. No fault applies: nothing could be done about it.
+/// in_context(), for a call that frees something. Only a fault that names it applies: nothing
+/// could be done about an error.
 inline cudaError_t cleanup(const char* name, const std::function<int(Gpu&)>& body) {
-    const std::scoped_lock lock(mutex());
+    std::unique_lock lock(mutex());
+    for (const Json& fault : machine().spec["faults"]) {
+        if (fault.value("call", "") != name) continue;
+        lock.unlock();
+        return in_context(name, body);
+    }
     Json faults = std::exchange(machine().spec["faults"], Json());
     const cudaError_t result = in_context(name, body);
     machine().spec["faults"] = std::move(faults);
