@@ -53,7 +53,7 @@ ForeignArray borrow_by_exchange(const py::handle& source, const DLPackExchangeAP
         array.stream = current_stream(device);
         return array;
     }
-    DLTensor tensor{};
+    DLTensor tensor{.device = {kDLCUDA, 0}};
     must(api.dltensor_from_py_object_no_sync(source.ptr(), &tensor));
     ForeignArray array = detail::describe_tensor(tensor);
     array.stream = current_stream(tensor.device);

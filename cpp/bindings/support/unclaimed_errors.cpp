@@ -11,7 +11,9 @@ namespace {
 
 constexpr const char* box_key = "_unclaimed_error";
 
-struct Ticket {
+struct Ticket : std::exception {
+    explicit Ticket(SharedObject weak) : box(std::move(weak)) {}
+
     /// A weak reference.
     SharedObject box;
 };
@@ -61,7 +63,7 @@ DevicePool::Function boxing_errors(DevicePool::Function function, const py::hand
                 box.attr("error") = py::handle(error.exception.get());
             }
             drop_python(std::move(box));
-            throw Ticket{weak};
+            throw Ticket(weak);
         }
     };
 }

@@ -59,7 +59,7 @@ struct Shared {
     Export use;
     Shape shape;
     Shape strides;
-    Managed managed{};
+    Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization)
 };
 
 template <class Managed>

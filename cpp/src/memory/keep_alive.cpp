@@ -107,6 +107,7 @@ public:
     void sweep() {
         std::unique_lock lock(mutex_);
         std::vector<Key> keys;
+        keys.reserve(backlogs_.size());
         for (const auto& [key, backlog] : backlogs_) keys.push_back(key);
         lock.unlock();
         for (const Key& key : keys) collect(key);

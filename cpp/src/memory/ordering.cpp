@@ -132,6 +132,7 @@ void QueuedWork::choose_streams(Stream named) {
 
 void QueuedWork::keep_for_graph() const {
     std::vector<std::shared_ptr<void>> owners;
+    owners.reserve(ours_.size() + theirs_.size());
     for (Buffer* buffer : ours_) owners.push_back(std::make_shared<Export>(*buffer));
     for (const ForeignArray* array : theirs_) {
         const auto own = [&](const StreamInfo& each) {
