@@ -15,6 +15,9 @@ void bind_gpu(py::module_& module) {
         "A record of one GPU or MIG slice. Unlike a `Device`, it can travel. None means unknown.",
         {"ordinal", "name", "uuid", "free_memory"})
         .def("__hash__", [](const Gpu& self) { return py::hash(py::str(self.uuid)); })
+        .def_property_readonly(
+            "faults", on_self(&Gpu::faults),
+            "The errors that make it unfit, judged from this record. What is unknown is no fault.")
         .def("status", on_self(&Gpu::status), Released(),
              "Fresh readings. Raises SnapshotError unless `live`. Cost: survey.")
         .def("device", on_self(&Gpu::device), Released(),

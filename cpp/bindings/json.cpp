@@ -33,7 +33,8 @@ void def_to_dicts() {
 
 void bind_json() {
     def_to_dicts<Machine, Gpu, GpuStatus, GpuProcess, FailedGpu, Evidence, Figure, Measurement,
-                 PeerCheck, PeerReport, Finding, Diagnosis, LeaseHolder>();
+                 PeerCheck, PeerReport, Finding, Diagnosis, LeaseHolder, GpuHealth, Xid, Unchecked,
+                 Nic, Mismatch, SelfTest>();
 }
 
 }  // namespace mrcudapy::bindings

@@ -29,8 +29,10 @@ void bind_record_of_machine(py::module_& module) {
             [](const Machine& self, const DeviceLike& name) { return self.find(name.text()); },
             "name"_a, "The GPU with this ordinal, UUID, unique UUID prefix or PCI address.")
         .def("with_results", on_self(&Machine::with_results), "measurements"_a = py::tuple(),
-             "peer_report"_a = py::none(),
-             "A copy that also holds what `measure` and `verify_peers` found, for saving.")
+             "peer_report"_a = py::none(), py::kw_only(), "self_tests"_a = py::tuple(),
+             "failures"_a = py::dict(),
+             "A copy that also holds what the probes found, for saving or for `diagnose`.\n\n"
+             "`failures` says, by UUID, why a GPU could not be measured.")
         .def("anonymized", on_self(&Machine::anonymized),
              "A copy with the host name, UUIDs, processes and home folders replaced consistently.")
         .def("to_json", on_self(&Machine::to_json), Released(), "The text that `save` writes.")
@@ -51,8 +53,14 @@ void bind_record_of_machine(py::module_& module) {
         .def_static("example_names", &Machine::example_names, "The names that `example` takes.");
 
     module.def(
-        "scan", scan, Released(),
-        "The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey.");
+        "scan",
+        [](std::optional<double> timeout) {
+            return timeout ? scan_in_helper(Seconds(*timeout)) : scan();
+        },
+        "timeout"_a = py::none(), Released(),
+        "The machine as NVML sees it. Never raises for a missing or broken driver. Cost: "
+        "survey.\n\n"
+        "With a `timeout`, NVML is asked from the helper, so that a hung driver costs no more.");
     module.def(
         "capture", [](double timeout) { return capture(Seconds(timeout)); }, "timeout"_a = 30.0,
         Released(),
@@ -62,18 +70,22 @@ void bind_record_of_machine(py::module_& module) {
 }
 
 void bind_diagnosis(py::module_& module) {
-    bind_enum<Severity>(module, "Severity", "enum.IntEnum", "How much a finding matters.");
-    bind_record<Finding>(module, "Finding", "One judgement of the evidence.");
     bind_record<Diagnosis>(module, "Diagnosis", "What is wrong with a machine, if anything.")
         .def_property_readonly("ok", on_self(&Diagnosis::ok), "Whether no finding is an error.")
         .def("__bool__", on_self(&Diagnosis::ok));
     module.def(
         "diagnose",
-        [](const std::optional<Machine>& machine, double timeout) {
-            return machine ? diagnose(*machine) : diagnose(Seconds(timeout));
+        [](const std::optional<Machine>& machine, double timeout,
+           const std::optional<Integer>& expect_gpus) {
+            const auto count =
+                expect_gpus ? std::optional(expect_gpus->as<int>("expect_gpus")) : std::nullopt;
+            return without_gil([&] {
+                return machine ? diagnose(*machine, count) : diagnose(Seconds(timeout), count);
+            });
         },
-        "machine"_a = py::none(), py::kw_only(), "timeout"_a = 30.0, Released(),
-        "Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.");
+        "machine"_a = py::none(), py::kw_only(), "timeout"_a = 30.0, "expect_gpus"_a = py::none(),
+        "Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.\n\n"
+        "Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not.");
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ PYBIND11_MODULE(_core, module) {
     bind_device(module);
     bind_peers(module);
     bind_probe_results(module);
+    bind_health(module);
     bind_gpu(module);
     bind_machine(module);
     bind_placement(module);

@@ -52,11 +52,28 @@ void bind_probe(py::module_& module) {
         "Measure links, memory, arithmetic and launches, in the helper. Cost: survey.\n\n"
         "`timeout` applies to each step. `progress(step, done, total)` is called before each.");
     module.def(
+        "self_test",
+        [](const Gpu& gpu, double seconds, bool force, double timeout, const Callback& callback) {
+            const Progress progress = progress_from(callback);
+            return without_gil([&] {
+                return self_test(gpu, Seconds(seconds), force, Seconds(timeout), progress);
+            });
+        },
+        "gpu"_a, "seconds"_a = 3.0, py::kw_only(), "force"_a = false, "timeout"_a = 30.0,
+        "progress"_a = py::none(),
+        "Test memory, each multiprocessor and the host link, in the helper. Cost: survey.\n\n"
+        "It runs for about `seconds`, and at least once. A fault is in the result, and is not "
+        "raised.\n"
+        "A GPU that another job uses or leases is skipped, unless `force`. `timeout` applies to "
+        "each\n"
+        "part. `progress(part, done, 100)` is called before each.");
+    module.def(
         "verify_peers",
         [](const std::optional<std::vector<Gpu>>& gpus, double timeout, const Callback& callback) {
             const Progress progress = progress_from(callback);
             return without_gil([&] {
-                return verify_peers(gpus ? *gpus : scan().visible(), Seconds(timeout), progress);
+                return verify_peers(gpus ? *gpus : scan_in_helper(Seconds(timeout)).visible(),
+                                    Seconds(timeout), progress);
             });
         },
         "gpus"_a = py::none(), "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),

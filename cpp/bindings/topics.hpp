@@ -10,6 +10,7 @@ void bind_device_info(pybind11::module_& module);
 void bind_device(pybind11::module_& module);
 void bind_peers(pybind11::module_& module);
 void bind_machine(pybind11::module_& module);
+void bind_health(pybind11::module_& module);
 void bind_gpu(pybind11::module_& module);
 void bind_options(pybind11::module_& module);
 void bind_cuda_stream(pybind11::module_& module);

@@ -2,6 +2,7 @@
 
 #include "os/helper_serve.hpp"
 #include "probe/measure_job.hpp"
+#include "probe/self_test_job.hpp"
 #include "probe/verify_job.hpp"
 #include "survey/inventory.hpp"
 
@@ -11,6 +12,7 @@ int main(int argc, char** argv) {
         {"nvml", serve_nvml_inventory},
         {"cuda", serve_cuda_inventory},
         {"measure", serve_measure},
+        {"self_test", serve_self_test},
         {"verify", serve_verify},
     });
     return serve_helper({argv, static_cast<std::size_t>(argc)}, jobs);

@@ -55,6 +55,7 @@ __all__ = [
     "Figure",
     "Finding",
     "Gpu",
+    "GpuHealth",
     "GpuProcess",
     "GpuStatus",
     "Kernel",
@@ -65,6 +66,8 @@ __all__ = [
     "Measurement",
     "MemoryCacheInfo",
     "MemoryInfo",
+    "Mismatch",
+    "Nic",
     "Options",
     "OutOfMemoryError",
     "PeerCheck",
@@ -75,13 +78,16 @@ __all__ = [
     "Requirements",
     "RetryTile",
     "SelectionError",
+    "SelfTest",
     "Severity",
     "SkippedDevice",
     "SnapshotError",
     "StreamLike",
+    "Unchecked",
     "Verdict",
     "Visibility",
     "Worker",
+    "Xid",
     "capture",
     "check",
     "cudaDeviceCanAccessPeer",
@@ -108,6 +114,7 @@ __all__ = [
     "release_cached_memory",
     "scan",
     "select",
+    "self_test",
     "set_memory_cache_limit",
     "set_options",
     "upload",
@@ -972,6 +979,447 @@ class PeerReport(metaclass=_Bound):
     def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
         """Only the library makes these."""
 
+class Severity(enum.IntEnum):
+    """How much a finding matters."""
+
+    INFO = 0
+    WARNING = 1
+    ERROR = 2
+
+class Finding(metaclass=_Bound):
+    """One judgement of the evidence."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("id", "severity", "cause", "evidence", "remedy", "gpu")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def cause(self) -> str:
+        """What is wrong, in one line."""
+
+    @property
+    def evidence(self) -> str:
+        """What was observed."""
+
+    @property
+    def gpu(self) -> str | None:
+        """The UUID of the GPU concerned, if it is about one."""
+
+    @property
+    def id(self) -> str:
+        """Stable, such as 'no_driver'."""
+
+    @property
+    def remedy(self) -> str:
+        """What to do."""
+
+    @property
+    def severity(self) -> Severity:
+        """Only an error makes a diagnosis not ok."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Unchecked(metaclass=_Bound):
+    """A check that could not be made."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("check", "reason", "gpu")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def check(self) -> str:
+        """Stable, such as 'ecc'."""
+
+    @property
+    def gpu(self) -> str | None:
+        """The UUID of the GPU concerned, if it is about one."""
+
+    @property
+    def reason(self) -> str:
+        """Why it could not be made."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Xid(metaclass=_Bound):
+    """An error that the driver reported."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("code", "pci_bus_id", "age_s", "message")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def age_s(self) -> float | None:
+        """Seconds between its latest report and the reading."""
+
+    @property
+    def blame(self) -> str | None:
+        """What it usually points to: 'hardware' or 'program'. None if it does not say."""
+
+    @property
+    def code(self) -> int:
+        """NVIDIA's number for it."""
+
+    @property
+    def message(self) -> str | None:
+        """The kernel log's own words."""
+
+    @property
+    def name(self) -> str | None:
+        """None for one that we do not know."""
+
+    @property
+    def pci_bus_id(self) -> str | None:
+        """Where it arose."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class GpuHealth(metaclass=_Bound):
+    """What the driver reports of a GPU's health, before any judgement. None means unknown."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "recovery_action",
+        "remapped_correctable",
+        "remapped_uncorrectable",
+        "remap_pending",
+        "remap_failed",
+        "retired_pages",
+        "retirement_pending",
+        "ecc_uncorrected",
+        "sram_threshold_exceeded",
+        "fabric_state",
+        "fabric_error",
+        "fabric_cluster",
+        "fabric_clique",
+        "pci_device_id",
+        "iommu",
+        "xids",
+        "pcie_replays",
+        "nvlink_errors",
+        "power_limit_w",
+        "default_power_limit_w",
+        "virtualization",
+        "vbios_version",
+        "inforom_version",
+        "gsp_version",
+        "inforom_valid",
+        "new_pcie_replays",
+        "new_nvlink_errors",
+        "unread",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def default_power_limit_w(self) -> float | None:
+        """The limit that it was made with."""
+
+    @property
+    def ecc_uncorrected(self) -> int | None:
+        """Uncorrected errors since the driver was loaded."""
+
+    @property
+    def fabric_clique(self) -> int | None:
+        """Its part of that cluster."""
+
+    @property
+    def fabric_cluster(self) -> str | None:
+        """With the clique, says which GPUs share NVLink across machines."""
+
+    @property
+    def fabric_error(self) -> int | None:
+        """Once completed, NVML's code for how it went; 0 is success."""
+
+    @property
+    def fabric_state(self) -> str | None:
+        """'absent', 'not_started', 'in_progress' or 'completed'."""
+
+    @property
+    def gsp_version(self) -> str | None:
+        """The version of its GSP firmware."""
+
+    @property
+    def inforom_valid(self) -> bool | None:
+        """Whether its InfoROM's checksum is right."""
+
+    @property
+    def inforom_version(self) -> str | None:
+        """The version of its InfoROM image."""
+
+    @property
+    def iommu(self) -> str | None:
+        """The type of its IOMMU group. One that starts with 'DMA' translates."""
+
+    @property
+    def new_nvlink_errors(self) -> int | None:
+        """The same for NVLink."""
+
+    @property
+    def new_pcie_replays(self) -> int | None:
+        """How far that total rose while `capture()` watched."""
+
+    @property
+    def nvlink_errors(self) -> int | None:
+        """NVLink replays and recoveries, in all."""
+
+    @property
+    def pci_device_id(self) -> int | None:
+        """The model's number on the PCI bus."""
+
+    @property
+    def pcie_replays(self) -> int | None:
+        """PCIe packets sent again. Only `capture()` reads it, and those below."""
+
+    @property
+    def power_limit_w(self) -> float | None:
+        """The limit in force."""
+
+    @property
+    def recovery_action(self) -> str | None:
+        """What the driver asks for: 'none', 'reset', 'reboot', 'drain_and_reset'..."""
+
+    @property
+    def remap_failed(self) -> bool | None:
+        """Whether one has ever failed."""
+
+    @property
+    def remap_pending(self) -> bool | None:
+        """Whether a replacement awaits a reset."""
+
+    @property
+    def remapped_correctable(self) -> int | None:
+        """Rows of memory replaced after corrected errors."""
+
+    @property
+    def remapped_uncorrectable(self) -> int | None:
+        """Rows replaced after uncorrected ones."""
+
+    @property
+    def retired_pages(self) -> int | None:
+        """Pages taken out of use, before Ampere."""
+
+    @property
+    def retirement_pending(self) -> bool | None:
+        """Whether one awaits a reset."""
+
+    @property
+    def sram_threshold_exceeded(self) -> bool | None:
+        """Whether its caches have had too many errors."""
+
+    @property
+    def unread(self) -> list[Unchecked]:
+        """Why readings are missing."""
+
+    @property
+    def vbios_version(self) -> str | None:
+        """The version of its VBIOS."""
+
+    @property
+    def virtualization(self) -> str | None:
+        """'none', 'passthrough', 'vgpu'..."""
+
+    @property
+    def xids(self) -> list[Xid] | None:
+        """The latest of each kind since the driver was loaded."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Nic(metaclass=_Bound):
+    """One port of an RDMA adapter. None means unknown."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "name",
+        "port",
+        "path",
+        "state",
+        "rate_gbit_s",
+        "link_layer",
+        "board_id",
+        "pci_bus_id",
+        "numa_node",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def board_id(self) -> str | None:
+        """The same for adapters of one model."""
+
+    @property
+    def link_layer(self) -> str | None:
+        """'InfiniBand' or 'Ethernet'."""
+
+    @property
+    def name(self) -> str:
+        """Such as 'mlx5_0'."""
+
+    @property
+    def numa_node(self) -> int | None:
+        """The nearest NUMA node."""
+
+    @property
+    def path(self) -> LinkPath | None:
+        """From the GPU, in `Gpu.nics`."""
+
+    @property
+    def pci_bus_id(self) -> str | None:
+        """PCI address."""
+
+    @property
+    def port(self) -> int | None:
+        """Its number on the adapter."""
+
+    @property
+    def rate_gbit_s(self) -> float | None:
+        """Its speed in gigabits a second."""
+
+    @property
+    def state(self) -> str | None:
+        """'active', 'down', 'init' or 'armed'; 'disabled' if it is switched off."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class Mismatch(metaclass=_Bound):
+    """A 32-bit word that was wrong."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("test", "address", "multiprocessor", "expected", "found")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def address(self) -> int | None:
+        """The helper's virtual address, for the first three."""
+
+    @property
+    def expected(self) -> int:
+        """The right 32 bits."""
+
+    @property
+    def found(self) -> int:
+        """What was there."""
+
+    @property
+    def multiprocessor(self) -> int | None:
+        """Which one was wrong, for the others."""
+
+    @property
+    def test(self) -> str:
+        """'memory', 'download', 'upload', 'integer', 'fp32' or 'fp64'."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
+class SelfTest(metaclass=_Bound):
+    """What `self_test` covered, and found."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "uuid",
+        "skipped",
+        "error",
+        "seconds",
+        "passes",
+        "memory_bytes",
+        "multiprocessors",
+        "link_bytes",
+        "mismatches",
+        "xids",
+        "new_ecc_errors",
+        "new_pcie_replays",
+        "new_nvlink_errors",
+        "slowdown",
+    )
+
+    def __bool__(self) -> bool: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def error(self) -> str | None:
+        """Why it did not finish."""
+
+    @property
+    def link_bytes(self) -> int:
+        """Sent over the host link, both ways together."""
+
+    @property
+    def memory_bytes(self) -> int:
+        """How much memory each pass covered."""
+
+    @property
+    def mismatches(self) -> list[Mismatch]:
+        """The first few wrong words, and one for each multiprocessor."""
+
+    @property
+    def multiprocessors(self) -> int:
+        """How many ran the arithmetic."""
+
+    @property
+    def new_ecc_errors(self) -> int | None:
+        """Uncorrected errors that arose."""
+
+    @property
+    def new_nvlink_errors(self) -> int | None:
+        """NVLink errors that arose."""
+
+    @property
+    def new_pcie_replays(self) -> int | None:
+        """PCIe replays that arose."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether it ran to its end with no mismatch, Xid or new ECC error."""
+
+    @property
+    def passes(self) -> int:
+        """Each covers memory, arithmetic and the host link, with new data."""
+
+    @property
+    def seconds(self) -> float:
+        """How long it ran."""
+
+    @property
+    def skipped(self) -> str | None:
+        """Why it did not run."""
+
+    @property
+    def slowdown(self) -> list[str] | None:
+        """Reasons for which the hardware held its clocks down."""
+
+    @property
+    def uuid(self) -> str:
+        """The GPU."""
+
+    @property
+    def xids(self) -> list[Xid] | None:
+        """Those that arose while it ran."""
+
+    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
+        """Only the library makes these."""
+
 class GpuProcess(metaclass=_Bound):
     """A process that uses a GPU."""
 
@@ -1151,6 +1599,10 @@ class Gpu(metaclass=_Bound):
         "measurement",
         "live",
         "mig_enabled",
+        "health",
+        "nics",
+        "measurement_error",
+        "self_test",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -1237,12 +1689,20 @@ class Gpu(metaclass=_Bound):
         """The newest CUDA that its driver supports."""
 
     @property
+    def faults(self) -> list[Finding]:
+        """The errors that make it unfit, judged from this record. What is unknown is no fault."""
+
+    @property
     def free_memory(self) -> int | None:
         """Free bytes when it was scanned."""
 
     @property
     def free_memory_source(self) -> str | None:
         """'NVML', or 'MemAvailable' if it shares the host's memory."""
+
+    @property
+    def health(self) -> GpuHealth | None:
+        """The readings that `faults` judges."""
 
     @property
     def hidden_reason(self) -> str | None:
@@ -1265,12 +1725,20 @@ class Gpu(metaclass=_Bound):
         """Set by `Machine.with_results`."""
 
     @property
+    def measurement_error(self) -> str | None:
+        """Why it could not be measured. Set by `with_results`."""
+
+    @property
     def mig_enabled(self) -> bool | None:
         """Whether it is in MIG mode, in which CUDA sees only its slices. None for a slice."""
 
     @property
     def name(self) -> str:
         """Product name."""
+
+    @property
+    def nics(self) -> list[Nic]:
+        """RDMA adapters, nearest first."""
 
     @property
     def numa_node(self) -> int | None:
@@ -1309,6 +1777,10 @@ class Gpu(metaclass=_Bound):
         """Compute processes. A container may see fewer than there are."""
 
     @property
+    def self_test(self) -> SelfTest | None:
+        """Set by `Machine.with_results`."""
+
+    @property
     def total_memory(self) -> int | None:
         """Bytes. Equals `Device.total_memory`."""
 
@@ -1339,6 +1811,13 @@ class Evidence(metaclass=_Bound):
         "uvm_module_loaded",
         "uvm_node_present",
         "denied_nodes",
+        "nvidia_pci_ids",
+        "open_kernel_module",
+        "in_wsl",
+        "on_jetson",
+        "peermem_loaded",
+        "ib_umad_loaded",
+        "other_xids",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -1362,8 +1841,16 @@ class Evidence(metaclass=_Bound):
         """Why the helper gave no answer."""
 
     @property
+    def ib_umad_loaded(self) -> bool | None:
+        """Whether ib_umad is loaded."""
+
+    @property
     def in_container(self) -> bool | None:
         """Whether this is a container."""
+
+    @property
+    def in_wsl(self) -> bool | None:
+        """Whether this is Windows' Linux subsystem."""
 
     @property
     def kernel_module_version(self) -> str | None:
@@ -1386,8 +1873,28 @@ class Evidence(metaclass=_Bound):
         """NVIDIA devices on the PCI bus."""
 
     @property
+    def nvidia_pci_ids(self) -> list[int] | None:
+        """The device id of each NVIDIA device on the bus."""
+
+    @property
     def nvml_error(self) -> int | None:
         """The result of starting NVML; 0 is success."""
+
+    @property
+    def on_jetson(self) -> bool | None:
+        """Whether this is a Jetson."""
+
+    @property
+    def open_kernel_module(self) -> bool | None:
+        """Whether the module is the open one."""
+
+    @property
+    def other_xids(self) -> list[Xid] | None:
+        """In the kernel log, where there is no working GPU."""
+
+    @property
+    def peermem_loaded(self) -> bool | None:
+        """Whether nvidia_peermem is loaded."""
 
     @property
     def runtime_version(self) -> tuple[int, int] | None:
@@ -1425,6 +1932,8 @@ class Machine(metaclass=_Bound):
         "evidence",
         "peer_report",
         "live",
+        "nics",
+        "source",
     )
 
     @staticmethod
@@ -1466,8 +1975,13 @@ class Machine(metaclass=_Bound):
         self,
         measurements: collections.abc.Sequence[Measurement] = (),
         peer_report: PeerReport | None = None,
+        *,
+        self_tests: collections.abc.Sequence[SelfTest] = (),
+        failures: collections.abc.Mapping[str, str] = {},
     ) -> Machine:
-        """A copy that also holds what `measure` and `verify_peers` found, for saving."""
+        """A copy that also holds what the probes found, for saving or for `diagnose`.
+
+        `failures` says, by UUID, why a GPU could not be measured."""
 
     @property
     def cuda_version(self) -> tuple[int, int] | None:
@@ -1506,12 +2020,20 @@ class Machine(metaclass=_Bound):
         """The host name, unless changed."""
 
     @property
+    def nics(self) -> list[Nic]:
+        """RDMA adapters, by name."""
+
+    @property
     def peer_report(self) -> PeerReport | None:
         """Set by `with_results`."""
 
     @property
     def peers(self) -> PeerMatrix:
         """Access and links, over `visible`."""
+
+    @property
+    def source(self) -> str | None:
+        """The file that it was read from."""
 
     @property
     def taken_at(self) -> str | None:
@@ -1524,55 +2046,11 @@ class Machine(metaclass=_Bound):
     def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
         """Only the library makes these."""
 
-class Severity(enum.IntEnum):
-    """How much a finding matters."""
-
-    INFO = 0
-    WARNING = 1
-    ERROR = 2
-
-class Finding(metaclass=_Bound):
-    """One judgement of the evidence."""
-
-    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
-    __match_args__ = ("id", "severity", "cause", "evidence", "remedy", "gpu")
-
-    def __eq__(self, other: object, /) -> bool: ...
-    def to_dict(self) -> dict[str, object]:
-        """Its fields as plain data, spelled as in a snapshot."""
-
-    @property
-    def cause(self) -> str:
-        """What is wrong, in one line."""
-
-    @property
-    def evidence(self) -> str:
-        """What was observed."""
-
-    @property
-    def gpu(self) -> str | None:
-        """The UUID of the GPU concerned, if it is about one."""
-
-    @property
-    def id(self) -> str:
-        """Stable, such as 'no_driver'."""
-
-    @property
-    def remedy(self) -> str:
-        """What to do."""
-
-    @property
-    def severity(self) -> Severity:
-        """Only an error makes a diagnosis not ok."""
-
-    def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
-        """Only the library makes these."""
-
 class Diagnosis(metaclass=_Bound):
     """What is wrong with a machine, if anything."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
-    __match_args__ = ("findings",)
+    __match_args__ = ("findings", "unchecked")
 
     def __bool__(self) -> bool: ...
     def __eq__(self, other: object, /) -> bool: ...
@@ -1586,6 +2064,10 @@ class Diagnosis(metaclass=_Bound):
     @property
     def ok(self) -> bool:
         """Whether no finding is an error."""
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        """Each check that could not be made, and why."""
 
     def __init__(self, *args: typing.NoReturn, **kwargs: typing.NoReturn) -> None:
         """Only the library makes these."""
@@ -1624,6 +2106,7 @@ class Requirements(metaclass=_Bound):
         "architectures",
         "cuda_version",
         "peer_access",
+        "healthy",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -1637,6 +2120,7 @@ class Requirements(metaclass=_Bound):
         architectures: collections.abc.Sequence[str] | None = None,
         cuda_version: tuple[int, int] | None = None,
         peer_access: bool = False,
+        healthy: bool = True,
     ) -> None: ...
     @property
     def architectures(self) -> list[str] | None:
@@ -1649,6 +2133,10 @@ class Requirements(metaclass=_Bound):
     @property
     def cuda_version(self) -> tuple[int, int] | None:
         """The toolkit that it was built with."""
+
+    @property
+    def healthy(self) -> bool:
+        """No `faults`. A GPU whose health is unknown passes."""
 
     @property
     def idle(self) -> bool:
@@ -2171,8 +2659,12 @@ def device_count() -> int:
 def devices() -> list[Device]:
     """All visible devices. Cost: describe."""
 
-def diagnose(machine: Machine | None = None, *, timeout: float = 30.0) -> Diagnosis:
-    """Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey."""
+def diagnose(
+    machine: Machine | None = None, *, timeout: float = 30.0, expect_gpus: int | None = None
+) -> Diagnosis:
+    """Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.
+
+    Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not."""
 
 def fp32_lanes_per_sm(major: int, minor: int) -> int | None:
     """FP32 lanes (CUDA cores) in a multiprocessor of that compute capability, if known."""
@@ -2231,13 +2723,29 @@ def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str
 def release_cached_memory() -> int:
     """Free unused device blocks and pinned chunks, and return the device bytes freed. Cost: use."""
 
-def scan() -> Machine:
-    """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey."""
+def scan(timeout: float | None = None) -> Machine:
+    """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey.
+
+    With a `timeout`, NVML is asked from the helper, so that a hung driver costs no more."""
 
 def select(need: Requirements | None = None, machine: Machine | None = None) -> list[Gpu]:
     """The best visible GPUs that fit and are not leased. Reserves nothing. Cost: survey.
 
     Prefers idle ones, then the best-linked group. SelectionError gives a reason for each GPU."""
+
+def self_test(
+    gpu: Gpu,
+    seconds: float = 3.0,
+    *,
+    force: bool = False,
+    timeout: float = 30.0,
+    progress: collections.abc.Callable[[str, int, int], object] | None = None,
+) -> SelfTest:
+    """Test memory, each multiprocessor and the host link, in the helper. Cost: survey.
+
+    It runs for about `seconds`, and at least once. A fault is in the result, and is not raised.
+    A GPU that another job uses or leases is skipped, unless `force`. `timeout` applies to each
+    part. `progress(part, done, 100)` is called before each."""
 
 def set_memory_cache_limit(nbytes: int | None) -> None:
     """Set every device's limit, and free what is over it. Cost: use.

@@ -44,3 +44,16 @@ TEST_CASE("a snapshot cut anywhere is refused") {
         CHECK_THROWS_AS(Machine::from_json(text.substr(0, size)), SnapshotError);
     }
 }
+
+TEST_CASE("a sick GPU has a fault, and is taken only on request") {
+    use_machine("ecc_errors");
+    const Machine machine = scan_in_helper(Seconds(30));
+    const Gpu& sick = machine.gpus.at(1);
+    CHECK(sick.faults().at(0).id == "ecc_errors");
+    CHECK(select({}, machine).at(0).uuid != sick.uuid);
+    CHECK(select({.healthy = false}, machine).at(0).uuid == sick.uuid);
+
+    const Diagnosis diagnosis = diagnose(machine, 8);
+    CHECK(diagnosis.findings.at(0).id == "too_few_gpus");
+    CHECK(diagnosis.unchecked.at(0).check == "cuda_start");
+}

@@ -215,3 +215,9 @@ def installed_library():
     package = Path(importlib.util.find_spec("mrcudapy").origin).parent
     (path,) = (package / "lib").glob("libmrcudapy.so.*")
     return path
+
+
+def tiny(count=1, **changes):
+    """Small GPUs with four multiprocessors, on which a self-test is quick."""
+    attributes = {"MultiProcessorCount": 4, "MaxThreadsPerMultiProcessor": 256, "L2CacheSize": 1024}
+    return small("hgx_h100", count=count, **{"attributes": attributes} | changes)

@@ -205,15 +205,27 @@ def cpp():
 
 
 def ids():
-    """Those that the manual lists and the rules spell."""
-    for kind, page, files, marker in [
-        ("finding", "diagnosis.md", SOURCE.glob("cpp/src/*/*.cpp"), "Severity"),
-        ("difference", "cluster.md", PACKAGE.glob("cluster/*.py"), "Difference("),
-    ]:
-        rules = "".join(text for text in map(Path.read_text, files) if marker in text)
-        cells = re.findall(r"^\| (`.*?) \|", (SOURCE / "docs" / page).read_text(), re.MULTILINE)
-        listed = re.findall(r"`(\w+)`", "".join(cells))
-        yield from (f"{kind} {name}" for name in listed if f'"{name}"' in rules)
+    """Those that the manual lists and the rules spell. Any finding can be a difference too."""
+    rules = "".join(
+        text
+        for files, marker in [
+            (SOURCE.glob("cpp/src/*/*.cpp"), "Severity"),
+            (PACKAGE.glob("cluster/*.py"), "Difference("),
+        ]
+        for text in map(Path.read_text, files)
+        if marker in text
+    )
+    for kind, pages in [("finding", ["diagnosis.md", "health.md"]), ("difference", ["cluster.md"])]:
+        paths = [SOURCE / "docs" / page for page in pages]
+        manual = "".join(path.read_text() for path in paths if path.exists())
+        cells = re.findall(
+            r"\| (`[^|]*) \| (?:error|warning|info|[A-Z][^|]*\|$)", manual, re.MULTILINE
+        )
+        yield from (
+            f"{kind} {name}"
+            for name in re.findall(r"`(\w+)`", "".join(cells))
+            if f'"{name}"' in rules
+        )
 
 
 def flags(grammar=None):

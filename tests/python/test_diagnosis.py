@@ -113,7 +113,6 @@ def test_an_upgrade_without_a_reboot(simulate):
         ({"pcie_width": 4}, ["narrow_pcie"]),
         ({"throttling": 0x20}, ["thermal_throttling"]),
         ({"throttling": 0x40 | 0x80 | 0x8}, ["thermal_throttling", "power_brake"]),
-        ({"ecc_uncorrected": 2}, ["ecc_errors"]),
     ],
 )
 def test_hardware_warnings(simulate, status, expected):

@@ -31,7 +31,7 @@ def test_the_usual_scan_needs_no_helper_and_no_slow_call(simulate):
         28,
     )
     assert "nvmlDeviceGetUUID" in simulator.calls
-    slow = ("Utilization", "Power", "Ecc", "Clock", "Affinity", "Pcie", "Ancestor")
+    slow = ("Utilization", "Power", "Inforom", "Clock", "Affinity", "Pcie", "Ancestor")
     assert [call for call in simulator.calls if any(word in call for word in slow)] == []
 
 

@@ -20,10 +20,10 @@ function(add_stand_in target name)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1)
 endfunction()
 add_stand_in(simulated_driver cuda driver.cpp)
-add_stand_in(simulated_nvml nvidia-ml nvml.cpp nvml_links.cpp nvml_readings.cpp)
+add_stand_in(simulated_nvml nvidia-ml nvml.cpp nvml_health.cpp nvml_links.cpp nvml_readings.cpp)
 
 mrcudapy_add_library(simulated_mrcudapy simulator ${folder})
 add_dependencies(simulated_mrcudapy simulated_driver simulated_nvml)
 # The product's reads of /proc, /sys and /dev go to files.cpp, and its CPU check to cpu.cpp.
-target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=fopen,--wrap=access,--wrap=realpath
+target_link_options(simulated_mrcudapy PRIVATE LINKER:--wrap=fopen,--wrap=access,--wrap=realpath,--wrap=scandir
                     LINKER:--wrap=_ZN8mrcudapy6detail11cpu_vectorsEv)

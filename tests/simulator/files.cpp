@@ -1,5 +1,6 @@
 // The machine's /proc, /sys and /dev. The linker's --wrap sends the product's calls here.
 
+#include <dirent.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,15 +17,17 @@ namespace {
 bool simulated(std::string_view path) {
     if (path.ends_with("/stat")) return false;  // Processes are real.
     return std::ranges::any_of(
-        std::array{"/proc/", "/sys/", "/dev/nvidia", "/.", "/run/", "/tmp/nvidia-mps"},
+        std::array{"/proc/", "/sys/", "/dev/nv", "/dev/kmsg", "/.", "/run/", "/tmp/nvidia-mps"},
         [&](const char* prefix) { return path.starts_with(prefix); });
 }
 
-/// Text for a file, false for one that may not be opened, null for none.
-Json file_at(const char* path) {
+/// Text for a file, false for one that may not be opened, and {"link": target} for a link.
+Json all_files() {
     const std::scoped_lock lock(mutex());
     const Machine& m = machine();
-    Json files{{"/proc/bus/pci/devices", "0000\t80860d57\t0\n"}};
+    Json files{{"/proc/bus/pci/devices", "0000\t80860d57\t0\n"},
+               {"/proc/uptime", "1000000.00 0.00\n"},
+               {"/dev/kmsg", "5,0,0,-;Linux version 6.8.0\n"}};
     if (m.spec["driver"].contains("version")) {
         files["/proc/driver/nvidia/version"] = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  " +
                                                m.spec["driver"]["version"].get<std::string>() +
@@ -45,8 +48,11 @@ Json file_at(const char* path) {
     files.update(m.spec.value("files", Json::object()));
     for (const Json& missing : m.spec.value("missing_files", Json::array()))
         files.erase(missing.get<std::string>());
-    return files.value(path, Json());
+    return files;
 }
+
+/// Null if there is none.
+Json file_at(const char* path) { return all_files().value(path, Json()); }
 
 }  // namespace
 
@@ -69,10 +75,36 @@ extern "C" int __wrap_access(const char* path, int mode) {
 }
 
 extern "C" char* __wrap_realpath(const char* path, char* resolved) {
+    if (simulated(path)) {
+        const Json entry = file_at(path);
+        return entry.is_object() ? strdup(entry["link"].get_ref<const std::string&>().c_str())
+                                 : nullptr;
+    }
     if (!std::string_view(path).ends_with("/libcuda.so.1")) return realpath(path, resolved);
     const std::scoped_lock lock(mutex());
     const Json& driver = machine().spec["driver"];
     return strdup(
         driver.value("libcuda", "/usr/lib/libcuda.so." + driver.value("version", "1")).c_str());
+}
+
+extern "C" int __wrap_scandir(const char* path, dirent*** entries, int (*filter)(const dirent*),
+                              int (*compare)(const dirent**, const dirent**)) {
+    if (!simulated(path)) return scandir(path, entries, filter, compare);
+    const std::string prefix = std::string(path) + "/";
+    const Json files = all_files();
+    std::set<std::string> names;
+    for (const auto& [file, content] : files.items()) {
+        if (file.starts_with(prefix))
+            names.insert(file.substr(prefix.size(), file.find('/', prefix.size()) - prefix.size()));
+    }
+    if (names.empty()) return -1;
+    dirent** next = *entries = static_cast<dirent**>(std::calloc(names.size(), sizeof(dirent*)));
+    for (const std::string& name : names) {
+        *next = static_cast<dirent*>(std::calloc(1, sizeof(dirent)));
+        name.copy((*next++)->d_name, sizeof(dirent::d_name) - 1);
+    }
+    std::sort(*entries, next,
+              [&](const dirent* a, const dirent* b) { return compare(&a, &b) < 0; });
+    return static_cast<int>(names.size());
 }
 // NOLINTEND(bugprone-reserved-identifier)

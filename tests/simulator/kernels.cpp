@@ -18,12 +18,18 @@ long long clock64() {
     return cycles += 1'000'000;
 }
 
+thread_local unsigned multiprocessor_count = 1;
+
+/// The register %smid.
+unsigned multiprocessor_number() { return blockIdx.x % multiprocessor_count; }
+
 using std::fma;
 
 }  // namespace
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "probe/kernels/probe.cu"
+#include "probe/kernels/self_test.cu"
 #include "slow_step.cu"
 #include "transfer/kernels/widen.cu"
 // NOLINTEND(bugprone-suspicious-include)
@@ -69,6 +75,29 @@ Task read_then_write(void** args, Gpu& gpu) {
                 }};
 }
 
+/// "stuck_bit" is a word of each allocation, whose bit 5 always holds 1.
+Task with_stuck_bit(Task task, void** args, const Gpu& gpu) {
+    const auto word = gpu.spec.value("stuck_bit", ~0U);
+    if (word >= *static_cast<unsigned*>(args[1])) return task;
+    task.run = [run = task.run, cell = *static_cast<unsigned**>(args[0]) + word] {
+        run();
+        *cell |= 1U << 5U;
+    };
+    return task;
+}
+
+/// "bad_multiprocessor" gets the last bit of one thread's FP32 result wrong.
+Task with_multiprocessors(Task task, dim3 block, void** args, Gpu& gpu) {
+    task.run = [run = task.run, block, out = *static_cast<mrcudapy::detail::Digests**>(args[0]),
+                count = gpu.attributes[cudaDevAttrMultiProcessorCount],
+                bad = gpu.spec.value("bad_multiprocessor", -1)] {
+        multiprocessor_count = count;
+        run();
+        if (bad >= 0) out[(bad * block.x) + 17].fp32 ^= 1U;
+    };
+    return task;
+}
+
 }  // namespace
 
 Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, Gpu& gpu) {
@@ -90,6 +119,13 @@ Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args
     if (name == "find_mismatch") return launch(find_mismatch);
     if (name == "multiply_add_32") return arithmetic(multiply_add_32, "fp32");
     if (name == "multiply_add_64") return arithmetic(multiply_add_64, "fp64");
+    if (name == "write_words") return with_stuck_bit(launch(write_words), args, gpu);
+    if (name == "check_words") return launch(check_words);
+    if (name == "repeat_arithmetic") {
+        Task task = with_multiprocessors(launch(repeat_arithmetic), block, args, gpu);
+        if (gpu.spec.contains("wrong_arithmetic")) task.run = [] {};
+        return task;
+    }
     if (name == "slow_step") return read_then_write(args, gpu);
     if (name != "copy_words") return {};
     auto* out = *static_cast<std::byte**>(args[1]);

@@ -31,13 +31,13 @@ Gpu* find_gpu(const std::function<bool(const Gpu&)>& wanted) {
     return found == machine().gpus.end() ? nullptr : &*found;
 }
 
-int copy_text(const std::string& text, char* out, unsigned length) {
+}  // namespace
+
+int simulator::copy_text(const std::string& text, char* out, unsigned length) {
     if (text.size() >= length) return NVML_ERROR_INSUFFICIENT_SIZE;
     std::snprintf(out, length, "%s", text.c_str());
     return NVML_SUCCESS;
 }
-
-}  // namespace
 
 nvmlReturn_t simulator::call_nvml(const char* name, const std::function<int()>& body) {
     return static_cast<nvmlReturn_t>(enter(name, [&]() -> int {
@@ -123,6 +123,7 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned length)
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* pci) {
     return on_gpu(__func__, device, [&](Gpu& gpu) {
         copy_address(gpu.text("pci"), pci);
+        pci->pciDeviceId = 0x233010DE;
         return NVML_SUCCESS;
     });
 }

@@ -13,6 +13,33 @@ nvmlReturn_t on_gpu(const char* name, nvmlDevice_t handle, const std::function<i
 
 inline Gpu& gpu_of(nvmlDevice_t handle) { return *reinterpret_cast<Gpu*>(handle); }
 
+/// An entry of the GPU's "status". A key that ends in "_growth" adds to it at each later reading.
+template <class T>
+T status_of(Gpu& gpu, const std::string& key, T usual) {
+    Json& status = gpu.spec["status"];
+    if (status.is_null()) status = Json::object();
+    const T value = status.value(key, usual);
+    if constexpr (std::integral<T>) {
+        if (status.contains(key + "_growth"))
+            status[key] = value + status[key + "_growth"].template get<T>();
+    }
+    return value;
+}
+
+template <class T>
+nvmlReturn_t reading(const char* name, nvmlDevice_t device, const char* key,
+                     std::type_identity_t<T> usual, T* out) {
+    return on_gpu(name, device, [&](Gpu& gpu) {
+        if (gpu.is_slice) return NVML_ERROR_NOT_SUPPORTED;
+        *out = status_of(gpu, key, usual);
+        return NVML_SUCCESS;
+    });
+}
+
+/// How many NVLinks it has, active or not.
+unsigned link_count(const Gpu& gpu);
+
+int copy_text(const std::string& text, char* out, unsigned length);
 void copy_address(const std::string& address, nvmlPciInfo_t* pci);
 
 }  // namespace simulator

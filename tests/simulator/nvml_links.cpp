@@ -31,6 +31,8 @@ nvmlReturn_t on_link(const char* name, nvmlDevice_t device, unsigned link,
 
 }  // namespace
 
+unsigned simulator::link_count(const Gpu& gpu) { return far_ends(gpu).size(); }
+
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link,
                                       nvmlEnableState_t* isActive) {
     return on_link(__func__, device, link, [&](const Gpu*) {

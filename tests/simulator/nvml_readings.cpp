@@ -8,16 +8,6 @@ namespace {
 
 constexpr std::uint64_t reserved = std::uint64_t{480} << 20U;
 
-template <class T>
-nvmlReturn_t reading(const char* name, nvmlDevice_t device, const char* key,
-                     std::type_identity_t<T> usual, T* out) {
-    return on_gpu(name, device, [&](Gpu& gpu) {
-        if (gpu.is_slice) return NVML_ERROR_NOT_SUPPORTED;
-        *out = gpu.spec.value("status", Json::object()).value(key, usual);
-        return NVML_SUCCESS;
-    });
-}
-
 }  // namespace
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {

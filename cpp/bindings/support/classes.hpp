@@ -78,6 +78,41 @@ void def_pickle(py::class_<T, Options...>& cls, Save save, Load load) {
         }));
 }
 
+/// A value with each record in it as a dict, and back.
+template <class T>
+py::object to_plain(const T& value) {
+    if constexpr (detail::Record<T>) {
+        const py::dict fields;
+        detail::for_each_field<T>(
+            [&](const auto& field) { fields[field.name] = to_plain(value.*field.member); });
+        return fields;
+    } else if constexpr (detail::Optional<T>) {
+        return value ? to_plain(*value) : py::none();
+    } else if constexpr (detail::Vector<T>) {
+        py::list items;
+        for (const auto& item : value) items.append(to_plain(item));
+        return items;
+    } else {
+        return py::cast(value);
+    }
+}
+
+template <class T>
+void from_plain(const py::object& plain, T& value) {
+    if constexpr (detail::Record<T>) {
+        detail::for_each_field<T>([&](const auto& field) {
+            if (plain.contains(field.name)) from_plain(plain[field.name], value.*field.member);
+        });
+    } else if constexpr (detail::Optional<T>) {
+        if (!plain.is_none()) from_plain(plain, value.emplace());
+    } else if constexpr (detail::Vector<T>) {
+        for (const py::handle item : plain)
+            from_plain(py::reinterpret_borrow<py::object>(item), value.emplace_back());
+    } else {
+        value = plain.cast<T>();
+    }
+}
+
 /// Equality and pickle, from the record's table of fields.
 template <detail::Record T>
 void def_value(py::class_<T>& cls) {
@@ -86,8 +121,12 @@ void def_value(py::class_<T>& cls) {
         cls,
         [](const T& self) {
             py::dict state;
-            detail::for_each_field<T>([&](const auto& field) {
-                state[field.name] = py::cast(self.*field.member, py::return_value_policy::copy);
+            detail::for_each_field<T>([&]<class F>(const F& field) {
+                if constexpr (F::added) {
+                    state[field.name] = to_plain(self.*field.member);
+                } else {
+                    state[field.name] = py::cast(self.*field.member, py::return_value_policy::copy);
+                }
             });
             return state;
         },
@@ -95,7 +134,11 @@ void def_value(py::class_<T>& cls) {
             T value{};
             detail::for_each_field<T>([&]<class F>(const F& field) {
                 if (!state.contains(field.name)) return;
-                value.*field.member = state[field.name].template cast<typename F::Type>();
+                if constexpr (F::added) {
+                    from_plain(state[field.name], value.*field.member);
+                } else {
+                    value.*field.member = state[field.name].template cast<typename F::Type>();
+                }
             });
             detail::migrate(value);
             return value;

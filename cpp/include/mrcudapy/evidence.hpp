@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "mrcudapy/health.hpp"
 #include "mrcudapy/version.hpp"
 
 namespace mrcudapy {
@@ -31,6 +32,16 @@ struct Evidence {
     std::optional<bool> uvm_node_present;
     /// Device nodes that exist, but that this user may not open.
     std::vector<std::string> denied_nodes;
+
+    /// The device id of each of `nvidia_pci_devices`.
+    std::optional<std::vector<int>> nvidia_pci_ids;
+    std::optional<bool> open_kernel_module;
+    std::optional<bool> in_wsl;
+    std::optional<bool> on_jetson;
+    std::optional<bool> peermem_loaded;
+    std::optional<bool> ib_umad_loaded;
+    /// In the kernel log, for addresses at which there is no working GPU.
+    std::optional<std::vector<Xid>> other_xids;
 
     bool operator==(const Evidence&) const = default;
 };

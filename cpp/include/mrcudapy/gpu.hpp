@@ -7,9 +7,13 @@
 #include <vector>
 
 #include "mrcudapy/device.hpp"
+#include "mrcudapy/evidence.hpp"
 #include "mrcudapy/export.hpp"
 #include "mrcudapy/gpu_status.hpp"
+#include "mrcudapy/health.hpp"
 #include "mrcudapy/measurement.hpp"
+#include "mrcudapy/nic.hpp"
+#include "mrcudapy/self_test.hpp"
 
 namespace mrcudapy {
 
@@ -50,6 +54,16 @@ struct MRCUDAPY_API Gpu {
     bool live = true;
     /// Whether it is in MIG mode, in which CUDA sees only its slices. Empty for a slice.
     std::optional<bool> mig_enabled;
+
+    std::optional<GpuHealth> health;
+    /// RDMA adapters, nearest first.
+    std::vector<Nic> nics;
+    /// Set by Machine::with_results().
+    std::optional<std::string> measurement_error;
+    std::optional<SelfTest> self_test;
+
+    /// The errors that make it unfit, judged from this record. What is unknown is no fault.
+    std::vector<Finding> faults() const;
 
     /// Fresh readings. Throws SnapshotError unless live. Cost: survey.
     GpuStatus status() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,15 +39,21 @@ struct MRCUDAPY_API Machine {
     std::optional<PeerReport> peer_report;
     /// False if it came from a snapshot. Equality ignores it.
     bool live = true;
+    /// RDMA adapters, by name.
+    std::vector<Nic> nics;
+    /// The file that it was read from. It is not saved, and equality ignores it.
+    std::optional<std::string> source;
 
     /// What CUDA would enumerate, in its order.
     std::vector<Gpu> visible() const;
     /// By ordinal, UUID, unique UUID prefix or PCI address. Throws DeviceNotFoundError.
     const Gpu& find(std::string_view id) const;
     /// A copy that also holds what the probes found. Throws DeviceNotFoundError for another
-    /// machine's results.
+    /// machine's results. `failures` says, by UUID, why a GPU could not be measured.
     Machine with_results(const std::vector<Measurement>& measurements,
-                         const std::optional<PeerReport>& report = std::nullopt) const;
+                         const std::optional<PeerReport>& report = std::nullopt,
+                         const std::vector<SelfTest>& self_tests = {},
+                         const std::map<std::string, std::string>& failures = {}) const;
     /// A copy with the host name, UUIDs, processes and home folders replaced, each the same way
     /// wherever it appears.
     Machine anonymized() const;
@@ -67,6 +74,9 @@ struct MRCUDAPY_API Machine {
 /// The machine as NVML sees it; the helper is asked only what NVML cannot settle. A missing or
 /// broken driver gives an empty result, not an error. Cost: survey.
 MRCUDAPY_API Machine scan();
+
+/// The same, with NVML asked from the helper, so that a hung driver costs only `timeout`.
+MRCUDAPY_API Machine scan_in_helper(Seconds timeout);
 
 /// scan(), plus each GPU's status, CUDA's own view and the evidence for diagnose(). The driver is
 /// asked from the helper, so a hang or crash becomes `evidence.helper_problem`. Cost: survey.

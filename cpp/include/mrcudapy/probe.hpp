@@ -10,7 +10,7 @@
 #include "mrcudapy/peer_report.hpp"
 #include "mrcudapy/waiting.hpp"
 
-// Both run in the helper, so for the caller they cost "survey". They take live, visible GPUs.
+// All run in the helper, so for the caller they cost "survey". They take live, visible GPUs.
 
 namespace mrcudapy {
 
@@ -22,8 +22,16 @@ using Progress = std::function<void(std::string_view step, int done, int total)>
 MRCUDAPY_API Measurement measure(const Gpu& gpu, Seconds timeout = Seconds(30),
                                  const Progress& progress = {});
 
+/// Writes and checks 90% of the free memory, has every multiprocessor repeat the host's arithmetic,
+/// and sends data over the host link, for about `seconds` and at least once. A fault is in the
+/// result. A GPU that another job uses or leases is skipped, unless `force`; otherwise it is
+/// leased. `timeout` applies to each part, and progress is counted in hundredths.
+MRCUDAPY_API SelfTest self_test(const Gpu& gpu, Seconds seconds = Seconds(3), bool force = false,
+                                Seconds timeout = Seconds(30), const Progress& progress = {});
+
 /// Tries every direction between `gpus`, and each against itself. A fault is a verdict, not an
 /// error. `timeout` applies to each step; after a hang, the next step runs in a new helper.
+/// If a GPU fails or hangs by itself, its other directions get that verdict without being tried.
 MRCUDAPY_API PeerReport verify_peers(const std::vector<Gpu>& gpus, Seconds timeout = Seconds(30),
                                      const Progress& progress = {});
 

@@ -23,6 +23,8 @@ struct MRCUDAPY_API Requirements {
     std::optional<Version> cuda_version;
     /// Both ways, between every two of the GPUs.
     bool peer_access = false;
+    /// No Gpu::faults(). Unlike the others, it passes a GPU whose facts are unknown.
+    bool healthy = true;
 
     /// Throws std::invalid_argument, naming the field. Whatever takes Requirements calls it.
     void validate() const;

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <concepts>
+#include <optional>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 // A record's fields are listed once. The list drives snapshots, Python properties, repr and pickle.
 
 namespace mrcudapy::detail {
 
-template <class Owner, class T>
+template <class Owner, class T, bool is_added = false>
 struct Field {
     using Type = T;
+    static constexpr bool added = is_added;
     const char* name;
     T Owner::* member;
     const char* doc;
@@ -22,6 +26,19 @@ constexpr Field<Owner, T> field(const char* name, T Owner::* member, const char*
                                 bool saved = true) {
     return {name, member, doc, saved};
 }
+
+/// For a field that joins a released record and holds a list or another record. Older snapshots may
+/// lack it, and it is pickled as plain data, since an older version lacks its class.
+template <class Owner, class T>
+constexpr Field<Owner, T, true> added_field(const char* name, T Owner::* member, const char* doc) {
+    return {name, member, doc, true};
+}
+
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+
+template <class T>
+concept Vector = std::same_as<T, std::vector<typename T::value_type>>;
 
 /// Specialise with `static constexpr std::tuple list{field(...), ...}`, and with
 /// `static void migrate(T&)` if a new field can be worked out for older snapshots and pickles.

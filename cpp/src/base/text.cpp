@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 namespace mrcudapy::detail {
 namespace {
@@ -88,6 +89,16 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base) {
     const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
     if (error != std::errc{} || end != text.end()) return std::nullopt;
     return value;
+}
+
+std::optional<double> leading_number(std::string_view text) {
+    const auto parts = split(text.substr(0, text.find_first_not_of("0123456789.")), '.');
+    const auto whole = parse_unsigned(parts[0]);
+    if (!whole) return std::nullopt;
+    const std::string_view fraction = parts.size() > 1 ? parts[1].substr(0, 9) : "";
+    return static_cast<double>(*whole) +
+           (static_cast<double>(parse_unsigned(fraction).value_or(0)) /
+            std::pow(10, fraction.size()));
 }
 
 std::string fixed(double value, int decimals) {

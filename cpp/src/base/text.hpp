@@ -58,6 +58,9 @@ std::string lower(std::string_view text);
 /// Empty unless all of `text` is one unsigned number.
 std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base = 10);
 
+/// The number that `text` starts with, such as 2.5 in "2.5 Gb/sec".
+std::optional<double> leading_number(std::string_view text);
+
 std::string fixed(double value, int decimals);
 
 /// "1.5 GiB"

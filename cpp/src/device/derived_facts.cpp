@@ -57,6 +57,9 @@ std::optional<double> peak_fp32_tflops(const AttributeSource& source) {
 }
 
 std::optional<double> peak_fp64_tflops(const AttributeSource& source) {
+    // Cards of one capability differ, so the card's own word comes before our table.
+    const auto ratio = nonzero(source, Attribute::single_to_double_precision_perf_ratio);
+    if (const auto fp32 = peak_fp32_tflops(source); fp32 && ratio) return *fp32 / *ratio;
     return peak_tflops(source, total_lanes(source, fp64_lanes_per_sm));
 }
 

@@ -1,5 +1,7 @@
 #include "driver/evidence.hpp"
 
+#include <algorithm>
+
 #include "driver/cuda_error.hpp"
 #include "os/files.hpp"
 #include "os/libraries.hpp"
@@ -25,17 +27,36 @@ std::optional<std::string> kernel_module_version() {
     return std::nullopt;
 }
 
-std::optional<int> count_nvidia_pci_devices() {
+/// The device ids of one vendor on the PCI bus.
+std::optional<std::vector<int>> pci_ids(std::string_view vendor) {
     const auto table = read_system_file("/proc/bus/pci/devices");
     if (!table) return std::nullopt;
-    int count = 0;
+    std::vector<int> ids;
     for (const std::string_view line : split(*table, '\n')) {
         // The address, then vendor and device. A card's other functions are its sound and USB.
         const auto columns = split(line, '\t');
         const bool first_function = parse_unsigned(columns[0], 16).value_or(1) % 8 == 0;
-        if (first_function && columns.size() > 1 && columns[1].starts_with("10de")) ++count;
+        if (first_function && columns.size() > 1 && columns[1].starts_with(vendor))
+            ids.push_back(
+                static_cast<int>(parse_unsigned(columns[1].substr(4, 4), 16).value_or(0)));
     }
-    return count;
+    return ids;
+}
+
+void gather_platform(Evidence& evidence) {
+    if (const auto banner = read_system_file("/proc/driver/nvidia/version"))
+        evidence.open_kernel_module = banner->find("Open Kernel Module") != std::string::npos;
+    constexpr int windows_gpu = 0x008e;
+    evidence.in_wsl =
+        std::ranges::count(pci_ids("1414").value_or(std::vector<int>{}), windows_gpu) != 0 ||
+        read_system_file("/proc/sys/kernel/osrelease").value_or("").find("-microsoft-") !=
+            std::string::npos;
+    // Driver 540 exists only for Jetson, and a container may hide the other signs.
+    evidence.on_jetson = path_exists("/dev/nvmap") ||
+                         evidence.kernel_module_version.value_or("").starts_with("540.");
+    evidence.peermem_loaded =
+        path_exists("/sys/module/nvidia_peermem") || path_exists("/sys/module/nv_peer_mem");
+    evidence.ib_umad_loaded = path_exists("/sys/module/ib_umad");
 }
 
 }  // namespace
@@ -47,7 +68,10 @@ void gather_environment(Evidence& evidence) {
 
 void gather_system(Evidence& evidence) {
     evidence.kernel_module_version = kernel_module_version();
-    evidence.nvidia_pci_devices = count_nvidia_pci_devices();
+    evidence.nvidia_pci_ids = pci_ids("10de");
+    if (evidence.nvidia_pci_ids)
+        evidence.nvidia_pci_devices = static_cast<int>(evidence.nvidia_pci_ids->size());
+    gather_platform(evidence);
     evidence.in_container = path_exists("/.dockerenv") || path_exists("/run/.containerenv") ||
                             path_exists("/.singularity.d") ||
                             path_exists("/run/secrets/kubernetes.io");

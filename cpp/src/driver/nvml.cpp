@@ -38,6 +38,7 @@ std::string nvml_error_text(int code) {
         {NVML_ERROR_INSUFFICIENT_POWER, "a power cable is not attached"},
         {NVML_ERROR_DRIVER_NOT_LOADED, "the driver is not loaded"},
         {NVML_ERROR_LIBRARY_NOT_FOUND, "libnvidia-ml.so.1 was not found"},
+        {NVML_ERROR_FUNCTION_NOT_FOUND, "this driver lacks the call"},
         {NVML_ERROR_GPU_IS_LOST, "the GPU has fallen off the bus"},
         {NVML_ERROR_RESET_REQUIRED, "the GPU needs a reset"},
         {NVML_ERROR_OPERATING_SYSTEM, "the operating system blocked it"},

@@ -1,5 +1,7 @@
 #include "driver/start_findings.hpp"
 
+#include <algorithm>
+
 #include "driver/cuda_error.hpp"
 #include "driver/nvml.hpp"
 
@@ -47,6 +49,9 @@ Finding no_driver(const Evidence& seen) {
             "Start the container with GPUs (`docker run --gpus all`, or a GPU resource request)",
             hardware ? "." : ", on a host that has one.");
     }
+    if (!container && seen.in_wsl == true)
+        remedy =
+            "Install NVIDIA's driver in Windows, and none inside WSL. Then run `wsl --shutdown`.";
     return error("no_driver", "no CUDA driver found", evidence, remedy);
 }
 
@@ -112,6 +117,32 @@ Finding no_device(const Evidence& seen) {
                      : "Check `lspci -d 10de:` and `dmesg` for the card.");
 }
 
+/// Causes that only some kinds of machine have, behind codes that have several.
+std::optional<Finding> platform_cause(const Evidence& seen, int code) {
+    if (seen.in_wsl == true && seen.libcuda_path &&
+        !seen.libcuda_path->starts_with("/usr/lib/wsl/")) {
+        return error("wsl_shadowed_libcuda",
+                     cat("a Linux libcuda hides WSL's own: ", libcuda_text(seen)), code_text(seen),
+                     "Remove the NVIDIA driver packages inside WSL, or put /usr/lib/wsl/lib first "
+                     "in LD_LIBRARY_PATH.");
+    }
+    constexpr int first_blackwell = 0x2900;
+    const auto ids = seen.nvidia_pci_ids.value_or(std::vector<int>{});
+    if (code == cudaErrorNoDevice && seen.open_kernel_module == false && !ids.empty() &&
+        std::ranges::min(ids) >= first_blackwell) {
+        return error("closed_module", "this GPU works only with the open kernel module",
+                     cat(code_text(seen),
+                         "; the card is Blackwell or later, and the closed module is loaded"),
+                     "Install the driver's open modules (nvidia-open), then reboot.");
+    }
+    if (code == cudaErrorUnknown && seen.on_jetson == true) {
+        return error("video_group", "the Jetson's GPU could not be opened", code_text(seen),
+                     "Add the user to the `video` group, then log in again. In Docker, use "
+                     "`--runtime nvidia --group-add video`.");
+    }
+    return std::nullopt;
+}
+
 /// Codes that have one meaning.
 std::optional<Finding> plain_cause(const Evidence& seen, int code) {
     switch (code) {
@@ -143,6 +174,17 @@ std::optional<Finding> plain_cause(const Evidence& seen, int code) {
                 "forward-compatibility libraries are loaded, and do not serve this GPU",
                 versions_text(seen),
                 "Remove the cuda-compat package, or take its folder off the library path.");
+        case cudaErrorMpsConnectionFailed:
+        case cudaErrorMpsRpcFailure:
+        case cudaErrorMpsServerNotReady:
+        case cudaErrorMpsMaxClientsReached:
+        case cudaErrorMpsMaxConnectionsReached:
+            return error("mps_unreachable",
+                         "an MPS daemon's pipe is here, but it does not serve this process",
+                         code_text(seen),
+                         "Check nvidia-cuda-mps-control, its user and its log; a container needs "
+                         "`--ipc=host`. To go "
+                         "without MPS, set CUDA_MPS_PIPE_DIRECTORY to an empty folder.");
         default:
             return std::nullopt;
     }
@@ -153,6 +195,7 @@ std::optional<Finding> plain_cause(const Evidence& seen, int code) {
 std::optional<Finding> start_failure(const Evidence& seen) {
     const int code = seen.cuda_error.value_or(0);
     if (code == 0) return std::nullopt;
+    if (auto finding = platform_cause(seen, code)) return finding;
     if (auto finding = plain_cause(seen, code)) return finding;
     if (code == cudaErrorInvalidDevice && (seen.visible_devices || !valid_device_order(seen)))
         return invalid_device(seen);

@@ -35,10 +35,22 @@ const Gpu& Machine::find(std::string_view id) const {
 }
 
 Machine Machine::with_results(const std::vector<Measurement>& measurements,
-                              const std::optional<PeerReport>& report) const {
+                              const std::optional<PeerReport>& report,
+                              const std::vector<SelfTest>& self_tests,
+                              const std::map<std::string, std::string>& failures) const {
     Machine copy = *this;
-    for (const Measurement& each : measurements)
-        copy.gpus[&find(each.uuid) - gpus.data()].measurement = each;
+    const auto copy_of = [&](const std::string& uuid) -> Gpu& {
+        return copy.gpus[&find(uuid) - gpus.data()];
+    };
+    for (const Measurement& each : measurements) {
+        copy_of(each.uuid).measurement = each;
+        copy_of(each.uuid).measurement_error.reset();
+    }
+    for (const auto& [uuid, reason] : failures) {
+        copy_of(uuid).measurement.reset();
+        copy_of(uuid).measurement_error = reason;
+    }
+    for (const SelfTest& each : self_tests) copy_of(each.uuid).self_test = each;
     if (report) {
         for (const std::string& uuid : report->uuids) find(uuid);
         copy.peer_report = report;

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "device/device_fields.hpp"
+#include "machine/health_fields.hpp"
 #include "machine/probe_fields.hpp"
 #include "mrcudapy/machine.hpp"
 #include "mrcudapy/visibility.hpp"
 
 // These names are snapshot keys and Python properties. A field added later goes last, and must be
-// optional, so that older snapshots still load.
+// optional or an added_field(), so that older snapshots still load.
 
 namespace mrcudapy::detail {
 
@@ -77,6 +78,11 @@ struct Fields<Gpu> {
         field("live", &T::live, "False if it came from a snapshot.", false),
         field("mig_enabled", &T::mig_enabled,
               "Whether it is in MIG mode, in which CUDA sees only its slices. None for a slice."),
+        added_field("health", &T::health, "The readings that `faults` judges."),
+        added_field("nics", &T::nics, "RDMA adapters, nearest first."),
+        field("measurement_error", &T::measurement_error,
+              "Why it could not be measured. Set by `with_results`."),
+        added_field("self_test", &T::self_test, "Set by `Machine.with_results`."),
     };
 
     static void migrate(Gpu& gpu) {
@@ -114,6 +120,15 @@ struct Fields<Evidence> {
         field("uvm_module_loaded", &T::uvm_module_loaded, "Whether nvidia_uvm is loaded."),
         field("uvm_node_present", &T::uvm_node_present, "Whether /dev/nvidia-uvm exists."),
         field("denied_nodes", &T::denied_nodes, "Device nodes that this user may not open."),
+        field("nvidia_pci_ids", &T::nvidia_pci_ids,
+              "The device id of each NVIDIA device on the bus."),
+        field("open_kernel_module", &T::open_kernel_module, "Whether the module is the open one."),
+        field("in_wsl", &T::in_wsl, "Whether this is Windows' Linux subsystem."),
+        field("on_jetson", &T::on_jetson, "Whether this is a Jetson."),
+        field("peermem_loaded", &T::peermem_loaded, "Whether nvidia_peermem is loaded."),
+        field("ib_umad_loaded", &T::ib_umad_loaded, "Whether ib_umad is loaded."),
+        added_field("other_xids", &T::other_xids,
+                    "In the kernel log, where there is no working GPU."),
     };
 };
 
@@ -135,6 +150,8 @@ struct Fields<Machine> {
         field("evidence", &T::evidence, "What `diagnose` judges. `capture()` fills most of it."),
         field("peer_report", &T::peer_report, "Set by `with_results`."),
         field("live", &T::live, "False if it came from a snapshot.", false),
+        added_field("nics", &T::nics, "RDMA adapters, by name."),
+        field("source", &T::source, "The file that it was read from.", false),
     };
 };
 

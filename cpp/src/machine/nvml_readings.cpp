@@ -22,23 +22,6 @@ std::optional<double> watts(const Function& function, nvmlDevice_t handle) {
     return *milliwatts / 1000.0;
 }
 
-std::optional<std::vector<std::string>> read_throttling(nvmlDevice_t handle) {
-    // By bit, from nvmlClocksEventReasonGpuIdle up.
-    constexpr std::array names{
-        "idle",          "application_clocks", "power_cap",        "hardware_slowdown",
-        "sync_boost",    "software_thermal",   "hardware_thermal", "power_brake",
-        "display_clocks"};
-    using Bits = unsigned long long;
-    auto bits = NVML(nvmlDeviceGetCurrentClocksEventReasons).read<Bits>(handle);
-    if (!bits) bits = NVML(nvmlDeviceGetCurrentClocksThrottleReasons).read<Bits>(handle);
-    if (!bits) return std::nullopt;
-    std::vector<std::string> reasons;
-    for (std::size_t bit = 0; bit < names.size(); ++bit) {
-        if ((*bits >> bit & 1U) != 0) reasons.emplace_back(names.at(bit));
-    }
-    return reasons;
-}
-
 std::optional<int> read_temperature(nvmlDevice_t handle) {
     nvmlTemperature_t reading{nvmlTemperature_v1, NVML_TEMPERATURE_GPU, 0};
     if (NVML(nvmlDeviceGetTemperatureV)(handle, &reading) == NVML_SUCCESS)
@@ -70,6 +53,23 @@ GpuStatus read_card(nvmlDevice_t card) {
 }
 
 }  // namespace
+
+std::optional<std::vector<std::string>> read_throttling(nvmlDevice_t handle) {
+    // By bit, from nvmlClocksEventReasonGpuIdle up.
+    constexpr std::array names{
+        "idle",          "application_clocks", "power_cap",        "hardware_slowdown",
+        "sync_boost",    "software_thermal",   "hardware_thermal", "power_brake",
+        "display_clocks"};
+    using Bits = unsigned long long;
+    auto bits = NVML(nvmlDeviceGetCurrentClocksEventReasons).read<Bits>(handle);
+    if (!bits) bits = NVML(nvmlDeviceGetCurrentClocksThrottleReasons).read<Bits>(handle);
+    if (!bits) return std::nullopt;
+    std::vector<std::string> reasons;
+    for (std::size_t bit = 0; bit < names.size(); ++bit) {
+        if ((*bits >> bit & 1U) != 0) reasons.emplace_back(names.at(bit));
+    }
+    return reasons;
+}
 
 NvmlMemory read_memory(nvmlDevice_t handle) {
     nvmlMemory_v2_t memory{.version = nvmlMemory_v2};

@@ -21,6 +21,8 @@ NvmlMemory read_memory(nvmlDevice_t handle);
 /// Compute processes, without their names.
 std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle);
 
+std::optional<std::vector<std::string>> read_throttling(nvmlDevice_t handle);
+
 GpuStatus read_status(const Gpu& gpu);
 
 }  // namespace mrcudapy::detail

@@ -1,11 +1,14 @@
 #include "os/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
+#include <memory>
 #include <random>
 
 #include "base/deadline.hpp"
@@ -40,6 +43,24 @@ std::optional<std::string> read_system_file(const std::string& path) {
     }
     std::fclose(file);
     return valid_utf8(trim(text));
+}
+
+std::vector<std::string> list_system_folder(const std::string& path) {
+    dirent** entries = nullptr;
+    const int count = scandir(path.c_str(), &entries, nullptr, versionsort);
+    std::vector<std::string> names;
+    for (int i = 0; i < count; ++i) {
+        if (entries[i]->d_name[0] != '.') names.emplace_back(entries[i]->d_name);
+        std::free(entries[i]);
+    }
+    std::free(static_cast<void*>(entries));
+    return names;
+}
+
+std::optional<std::string> real_path(const char* path) {
+    const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path, nullptr), std::free);
+    if (!resolved) return std::nullopt;
+    return resolved.get();
 }
 
 bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }

@@ -5,11 +5,18 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mrcudapy::detail {
 
 /// The text of a file in /proc or /sys, trimmed, if it can be read.
 std::optional<std::string> read_system_file(const std::string& path);
+
+/// The names in a folder of /sys, sorted; none if it cannot be read.
+std::vector<std::string> list_system_folder(const std::string& path);
+
+/// With symbolic links resolved.
+std::optional<std::string> real_path(const char* path);
 
 bool path_exists(const std::string& path);
 /// Whether it exists, but may not be read and written.

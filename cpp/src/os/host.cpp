@@ -15,8 +15,7 @@ namespace {
 constexpr std::uint64_t max_cpu = 1U << 16U;
 
 std::string pci_file(const std::string& pci_bus_id, std::string_view name) {
-    return read_system_file(cat("/sys/bus/pci/devices/", lower(pci_bus_id), "/", name))
-        .value_or("");
+    return read_system_file(cat(pci_folder(pci_bus_id), "/", name)).value_or("");
 }
 
 }  // namespace
@@ -43,6 +42,10 @@ std::optional<std::uint64_t> available_host_memory() {
         if (const auto kib = parse_unsigned(split(trim(parts[1]), ' ')[0])) return *kib * 1024;
     }
     return std::nullopt;
+}
+
+std::string pci_folder(const std::string& pci_bus_id) {
+    return "/sys/bus/pci/devices/" + lower(pci_bus_id);
 }
 
 std::optional<int> numa_node_of(const std::string& pci_bus_id) {

@@ -17,6 +17,9 @@ std::string utc_now();
 /// Memory that can be had without swapping, page cache included.
 std::optional<std::uint64_t> available_host_memory();
 
+/// Its folder in /sys.
+std::string pci_folder(const std::string& pci_bus_id);
+
 std::optional<int> numa_node_of(const std::string& pci_bus_id);
 std::optional<std::vector<int>> cpus_near(const std::string& pci_bus_id);
 

@@ -3,17 +3,10 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstdlib>
-#include <memory>
+#include "os/files.hpp"
 
 namespace mrcudapy::detail {
 namespace {
-
-std::optional<std::string> real_path(const char* path) {
-    const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path, nullptr), std::free);
-    if (!resolved) return std::nullopt;
-    return resolved.get();
-}
 
 // Found at load time, because the path may be relative to a working directory that changes.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)

@@ -18,6 +18,7 @@ struct Fields<Requirements> {
               "The build's images, as `torch.cuda.get_arch_list()` gives them."),
         field("cuda_version", &T::cuda_version, "The toolkit that it was built with."),
         field("peer_access", &T::peer_access, "Both ways, between every two of the GPUs."),
+        field("healthy", &T::healthy, "No `faults`. A GPU whose health is unknown passes."),
     };
 };
 

@@ -134,6 +134,13 @@ Verdict check(const Gpu& gpu, const Requirements& need) {
     Verdict verdict;
     check_state(gpu, need, verdict.reasons);
     check_build(gpu, need, verdict.reasons);
+    if (need.healthy) {
+        for (const Finding& fault : gpu.faults()) {
+            std::string_view cause = fault.cause;
+            cause.remove_prefix(to_string(gpu).size());
+            verdict.reasons.push_back(cat("it", cause, " (", fault.evidence, ") [", fault.id, "]"));
+        }
+    }
     return verdict;
 }
 

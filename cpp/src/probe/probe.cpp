@@ -2,15 +2,19 @@
 
 #include "mrcudapy/probe.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cmath>
 
 #include "base/deadline.hpp"
 #include "driver/cuda_error.hpp"
 #include "machine/liveness.hpp"
-#include "mrcudapy/selection.hpp"
 #include "os/helper_spawn.hpp"
+#include "placement/lease_protocol.hpp"
 #include "probe/measure_job.hpp"
-#include "probe/verify_job.hpp"
+#include "probe/self_test_job.hpp"
+#include "probe/verification.hpp"
 #include "snapshot/json_codec.hpp"
 
 namespace mrcudapy {
@@ -18,13 +22,6 @@ namespace mrcudapy {
 using namespace detail;
 
 namespace {
-
-constexpr std::array step_names{"copy", "kernel read", "kernel write"};
-constexpr std::array step_verdicts{&PeerCheck::copy, &PeerCheck::kernel_read,
-                                   &PeerCheck::kernel_write};
-constexpr std::string_view bad_link_hint =
-    "This is typical of an IOMMU that translates, or of PCIe ACS. Try iommu=pt, or disable ACS; "
-    "until then, avoid peer access (NCCL_P2P_DISABLE=1)";
 
 void require_usable(const Gpu& gpu, std::string_view verb) {
     require_live(gpu, verb);
@@ -34,75 +31,34 @@ void require_usable(const Gpu& gpu, std::string_view verb) {
                                         gpu.hidden_reason.value_or("it is hidden")));
 }
 
-/// Fills in a report, step by step.
-class Verification {
-public:
-    Verification(const std::vector<Gpu>& gpus, const Progress& progress)
-        : gpus_(gpus), progress_(progress) {
-        for (int accessor = 0; accessor < std::ssize(gpus); ++accessor) {
-            report_.uuids.push_back(gpus[accessor].uuid);
-            for (int peer = 0; peer < std::ssize(gpus); ++peer)
-                report_.checks.push_back({accessor, peer});
+/// "pid 7", or empty if only this process, or the job that it is part of, holds the GPU.
+std::string other_holders(const LockFolder& folder, const Gpu& gpu) {
+    const Occupancy holds = read_occupancy(folder, gpu.uuid);
+    const auto own = [](const LeaseHolder& holder) {
+        return holder.pid == getpid() && holder.command;
+    };
+    if (!holds.inherited && std::ranges::all_of(read_holders(folder, gpu.uuid), own)) return {};
+    return holders_text(holds);
+}
+
+/// Leases the GPU until `folder` is closed, unless it has a holder. Gives any other job's.
+std::string hold_if_free(const LockFolder& folder, const Gpu& gpu) {
+    const LockFolder::Turn turn(folder);
+    if (read_occupancy(folder, gpu.uuid).admits(1)) {
+        if (try_hold(folder, gpu.uuid, 1)) {
+            mark_identity(folder);
+            return {};
         }
+        folder.clear_own_marks();
     }
-
-    PeerReport run(Seconds timeout) && {
-        while (step_ < total()) {
-            announce();
-            bool ready = false;
-            const HelperRequest request{"verify", cat(step_, ",", gpus_.size()), timeout, true,
-                                        visible_devices_value(gpus_)};
-            const auto problem = run_helper(request, [&](std::string_view line) {
-                if (std::exchange(ready, true)) {
-                    record(from_line<PeerStep>(line), "the bytes that arrived are wrong");
-                    announce();
-                }
-            });
-            if (!problem) break;
-            // If CUDA did not even start, it would not for any later step either.
-            for (const int last = ready ? std::min(step_ + 1, total()) : total(); step_ < last;) {
-                record({problem->timed_out ? PeerVerdict::timed_out : PeerVerdict::failed},
-                       problem->text, ready);
-            }
-        }
-        return std::move(report_);
-    }
-
-private:
-    int total() const { return static_cast<int>(report_.checks.size()) * steps_per_pair; }
-
-    void announce() const {
-        if (!progress_ || step_ == total()) return;
-        const PeerCheck& pair = report_.checks[step_ / steps_per_pair];
-        progress_(cat(*gpus_[pair.accessor].ordinal, " to ", *gpus_[pair.peer].ordinal, ": ",
-                      step_names.at(step_ % steps_per_pair)),
-                  step_, total());
-    }
-
-    void record(const PeerStep& result, std::string_view problem, bool started = true) {
-        const int kind = step_ % steps_per_pair;
-        PeerCheck& pair = report_.checks.at(step_++ / steps_per_pair);
-        pair.*step_verdicts.at(kind) = result.verdict;
-        if (kind == 0)
-            std::tie(pair.bandwidth_gb_s, pair.latency_us) =
-                std::tie(result.bandwidth_gb_s, result.latency_us);
-        if (result.verdict <= PeerVerdict::unsupported) return;
-        const bool link_suspect =
-            started && pair.accessor != pair.peer && result.verdict != PeerVerdict::failed;
-        pair.problems.push_back(
-            cat(step_names.at(kind), ": ", problem, link_suspect ? cat(". ", bad_link_hint) : ""));
-    }
-
-    const std::vector<Gpu>& gpus_;
-    const Progress& progress_;
-    PeerReport report_;
-    int step_ = 0;
-};
+    return other_holders(folder, gpu);
+}
 
 }  // namespace
 
 Measurement measure(const Gpu& gpu, Seconds timeout, const Progress& progress) {
     require_usable(gpu, "measure");
+    const std::string holders = other_holders(LockFolder(false), gpu);
     Measurement result;
     int done = 0;
     const auto problem =
@@ -113,10 +69,41 @@ Measurement measure(const Gpu& gpu, Seconds timeout, const Progress& progress) {
                 progress(line, done++, measure_steps);
             }
         });
+    if (!holders.empty())
+        result.notes.push_back(
+            cat("this GPU is leased by ", holders, ", whose job may have been slowed too"));
     if (!problem) return result;
     const std::string message = cat("measuring ", to_string(gpu), " failed: ", problem->text);
     if (problem->code == cudaErrorMemoryAllocation) throw OutOfMemoryError(problem->code, message);
     throw CudaError(problem->timed_out ? cudaErrorTimeout : problem->code, message);
+}
+
+SelfTest self_test(const Gpu& gpu, Seconds seconds, bool force, Seconds timeout,
+                   const Progress& progress) {
+    if (!std::isfinite(seconds.count()) || seconds.count() < 0)
+        throw std::invalid_argument("seconds must be a finite number, and not negative");
+    std::ignore = Deadline(timeout);
+    require_usable(gpu, "test");
+    SelfTest result{.uuid = gpu.uuid};
+    const LockFolder folder(true);
+    if (const std::string holders = hold_if_free(folder, gpu); !holders.empty() && !force) {
+        result.skipped = "it is leased by " + holders;
+        return result;
+    }
+    const Deadline end(seconds);
+    const SelfTestOrder order{gpu.uuid, seconds.count(), force};
+    const auto problem = run_helper(
+        {"self_test", to_line(order), timeout, true, gpu.uuid}, [&](std::string_view line) {
+            if (line.starts_with('{')) {
+                result = from_line<SelfTest>(line);
+            } else if (progress) {
+                const double left = end.passed() ? 0 : end.left() / seconds;
+                progress(line, std::min(99, static_cast<int>(100 * (1 - left))), 100);
+            }
+        });
+    if (problem && !result.error) result.error = problem->text;
+    folder.clear_own_marks();  // Or a child that was forked meanwhile would keep them.
+    return result;
 }
 
 PeerReport verify_peers(const std::vector<Gpu>& gpus, Seconds timeout, const Progress& progress) {
@@ -125,7 +112,7 @@ PeerReport verify_peers(const std::vector<Gpu>& gpus, Seconds timeout, const Pro
         throw DeviceNotFoundError(cudaErrorNoDevice,
                                   "there is no GPU to verify. `mrcudapy doctor` says why");
     for (const Gpu& gpu : gpus) require_usable(gpu, "verify");
-    return Verification(gpus, progress).run(timeout);
+    return run_verification(gpus, timeout, progress);
 }
 
 }  // namespace mrcudapy

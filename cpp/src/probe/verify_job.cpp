@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
+#include "driver/runtime.hpp"
 #include "mrcudapy/device_array.hpp"
 #include "probe/timed_stream.hpp"
 #include "snapshot/json_codec.hpp"
@@ -85,16 +87,16 @@ PeerStep run_step(int kind, const Side& accessor, const Side& peer) {
 
 void serve_verify(std::string_view argument, const Reply& reply) {
     const auto numbers = split(argument, ',');
-    const auto first = static_cast<int>(parse_unsigned(numbers.front()).value());
-    const auto count = static_cast<int>(parse_unsigned(numbers.back()).value());
-    std::ignore = Device(0);
+    const auto count = static_cast<int>(parse_unsigned(numbers.front()).value());
+    runtime();
     reply("ready");
     // Left to the process's end: freeing can hang on a bad link.
     auto& sides = *new std::map<int, Side>;
     const auto side = [&](int position) -> const Side& {
         return sides.try_emplace(position, Device(position)).first->second;
     };
-    for (int step = first; step < count * count * steps_per_pair; ++step) {
+    for (const std::string_view number : std::span(numbers).subspan(1)) {
+        const auto step = static_cast<int>(parse_unsigned(number).value());
         const int pair = step / steps_per_pair;
         reply(to_line(run_step(step % steps_per_pair, side(pair / count), side(pair % count))));
     }

@@ -27,7 +27,7 @@ struct Fields<PeerStep> {
     };
 };
 
-/// The argument is "first_step,gpu_count". Replies "ready" once CUDA has started, then with a
+/// The argument is "gpu_count,step,step...". Replies "ready" once CUDA has started, then with a
 /// PeerStep for each step. It ends at the first error, which may have spoiled the process.
 MRCUDAPY_API void serve_verify(std::string_view argument, const Reply& reply);
 

@@ -28,6 +28,14 @@ bool word_character(char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_';
 }
 
+/// Whether a field holds one of a few fixed words, which rules read. A host may be named like one.
+bool is_word(std::string_view key) {
+    constexpr auto keys = std::to_array<std::string_view>(
+        {"check", "fabric_state", "free_memory_source", "iommu", "link_layer", "recovery_action",
+         "slowdown", "state", "test", "throttling", "virtualization"});
+    return std::ranges::count(keys, key) != 0;
+}
+
 class Anonymizer {
 public:
     explicit Anonymizer(const Machine& machine) : host_(split(machine.name, '.').front()) {
@@ -50,11 +58,19 @@ public:
         } else if constexpr (std::same_as<T, GpuProcess>) {
             value.pid = pids_.try_emplace(value.pid, pids_.size() + 1).first->second;
             if (value.name) value.name = cat("process-", value.pid);
+        } else if constexpr (std::same_as<T, Xid>) {
+            value.message.reset();  // It names a process, in no fixed form.
         } else if constexpr (Record<T>) {
+            if constexpr (std::same_as<T, GpuHealth>) {
+                // Unsalted, so that the nodes of one cluster still match.
+                if (value.fabric_cluster)
+                    value.fabric_cluster = "cluster-" + digest(*value.fabric_cluster);
+            }
             for_each_field<T>([&](const auto& each) {
                 // Product names and versions are no secret, even on a host named after them.
                 const std::string_view key = each.name;
-                if (key != "name" && !key.ends_with("version") && key != "pci_bus_id")
+                if (key != "name" && !key.ends_with("version") && key != "pci_bus_id" &&
+                    !is_word(key))
                     clean(value.*each.member);
             });
         } else if constexpr (requires { value.has_value(); }) {
@@ -121,6 +137,7 @@ Machine Machine::anonymized() const {
     anonymizer.clean(copy);
     copy.name = anonymizer.alias();
     copy.live = false;
+    copy.source.reset();
     for (Gpu& gpu : copy.gpus) gpu.live = false;
     return copy;
 }

@@ -37,11 +37,6 @@ struct Place {
     [[noreturn]] void expected(std::string_view what, const JsonIn& found) const;
 };
 
-template <class T>
-concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
-template <class T>
-concept Vector = std::same_as<T, std::vector<typename T::value_type>>;
-
 MRCUDAPY_API JsonOut encode(const Version& version);
 MRCUDAPY_API JsonOut encode(const std::map<Attribute, int>& attributes);
 MRCUDAPY_API JsonOut encode(const PeerMatrix& matrix);
@@ -175,7 +170,8 @@ void decode(const JsonIn& json, T& value, const Place& place) {
         value = decode_enum<T>(json, place).value_or(T::unknown);
     } else if constexpr (Record<T>) {
         for_each_field<T>([&](const auto& each) {
-            if (each.saved) decode_field(json, each.name, value.*each.member, place);
+            if (each.saved && (!each.added || json.contains(each.name)))
+                decode_field(json, each.name, value.*each.member, place);
         });
         migrate(value);
     } else {

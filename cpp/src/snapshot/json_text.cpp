@@ -12,6 +12,10 @@ namespace {
 
 constexpr std::size_t max_depth = 32;
 
+/// In units of a number, which takes 16 bytes; text and containers take about five. It is over
+/// twice what a snapshot of 576 GPUs needs.
+constexpr std::size_t max_weight = 6'000'000;
+
 /// Builds the document, and knows where it is, which nlohmann's own builder does not.
 class Builder final : public nlohmann::json_sax<JsonIn> {
 public:
@@ -36,6 +40,7 @@ public:
     }
 
     bool key(string_t& name) override {
+        weight_ += 5;
         open_.back().key = name;
         if (open_.back().value->contains(name)) stop("this key appears twice");
         return true;
@@ -43,6 +48,11 @@ public:
 
     bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                      const JsonIn::exception& error) override {
+        if (open_.empty() && weight_ > 0) {
+            throw SnapshotError(
+                "not valid JSON: more follows the first snapshot. Give each machine its own file, "
+                "and do not append to one");
+        }
         std::string_view message = error.what();
         message.remove_prefix(message.find(']') + 2);
         const bool cut = message.find("unexpected end of input") != std::string_view::npos ||
@@ -58,6 +68,9 @@ private:
     };
 
     bool add(JsonIn value) {
+        weight_ += value.is_string() || value.is_structured() ? 5 : 1;
+        if (weight_ > max_weight)
+            throw SnapshotError("it holds more values than any snapshot does");
         JsonIn* slot = &root_;
         if (!open_.empty()) {
             JsonIn& parent = *open_.back().value;
@@ -82,6 +95,7 @@ private:
 
     JsonIn& root_;
     std::vector<Level> open_;
+    std::size_t weight_ = 0;
 };
 
 std::string from_utf16(std::string bytes) {
@@ -126,9 +140,20 @@ JsonIn parse_json(std::string_view bytes) {
         bytes = converted = from_utf16(std::string(bytes));
     if (trim(bytes).empty()) throw SnapshotError("it is empty");
     // The parser would take a zero byte for the end of the text.
+    if (bytes.starts_with("\x1F\x8B")) throw SnapshotError("it is compressed; gunzip it first");
     if (bytes.find('\0') != std::string_view::npos)
         throw SnapshotError(
             "it holds zero bytes, so it is binary, or UTF-16 with no byte-order mark");
+    if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+    if (const std::string_view text = trim(bytes);
+        !text.starts_with('{') && !text.starts_with('[')) {
+        throw SnapshotError(cat(
+            "not valid JSON, so it is no snapshot: it starts with ",
+            in_quotes(trim(text.substr(0, std::min<std::size_t>(text.find('\n'), 60)))),
+            text.find("mrcudapy-snapshot") != std::string_view::npos
+                ? ". Remove the text before the first {, or save it with `mrcudapy snapshot FILE`"
+                : ". `mrcudapy snapshot` makes one"));
+    }
     JsonIn root;
     Builder builder(root);
     JsonIn::sax_parse(bytes, &builder);

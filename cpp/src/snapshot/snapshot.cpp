@@ -109,7 +109,9 @@ Machine Machine::from_json(std::string_view bytes, std::string_view source) {
 }
 
 Machine Machine::load(const std::filesystem::path& path) {
-    return from_json(read_file(path, max_bytes + 1), path.native());
+    Machine machine = from_json(read_file(path, max_bytes + 1), path.native());
+    machine.source = valid_utf8(path.native());
+    return machine;
 }
 
 }  // namespace mrcudapy

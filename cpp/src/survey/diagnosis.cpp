@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "driver/cuda_error.hpp"
-#include "driver/nvml.hpp"
 #include "driver/start_findings.hpp"
+#include "health/hardware_rules.hpp"
+#include "health/machine_rules.hpp"
+#include "health/rules.hpp"
 #include "survey/machine_builder.hpp"
 
 namespace mrcudapy {
@@ -15,10 +17,6 @@ using enum Severity;
 namespace {
 
 using Findings = std::vector<Finding>;
-
-auto card_count(const Machine& machine) {
-    return std::ranges::count_if(machine.gpus, [](const Gpu& gpu) { return !gpu.parent_uuid; });
-}
 
 /// A scan does not start CUDA, but shows what starting it would give.
 Evidence completed_evidence(const Machine& machine) {
@@ -36,6 +34,7 @@ void judge_start(const Machine& machine, Findings& findings) {
     if (machine.gpus.empty() && seen.nvml_error == 0 && seen.cuda_error == cudaErrorNoDevice) {
         seen.visible_devices.reset();  // There is nothing for it to hide.
     }
+    if (!machine.gpus.empty()) seen.open_kernel_module.reset();  // Whichever it is, it drives them.
     auto start = start_failure(seen);
     const auto nvml = nvml_failure(seen);
     if (nvml && (!start || (nvml->severity == error && nvml->id != start->id)))
@@ -52,6 +51,11 @@ void judge_start(const Machine& machine, Findings& findings) {
                             "every GPU is in MIG mode, and none has a slice", start->evidence,
                             "An administrator can make slices (`nvidia-smi mig -cgi PROFILE -C`), "
                             "or turn MIG off."};
+        }
+        if (start->id == "fabric_manager" && !machine.gpus.empty()) {
+            start->remedy = fabric_remedy(machine.gpus[0]);
+            if (machine.gpus[0].compute_capability.major >= 10 && seen.ib_umad_loaded == false)
+                start->evidence += "; ib_umad is not loaded";
         }
         if (!notes.empty() && (start->id == "all_hidden" || start->id == "mask_repeats"))
             start->evidence = notes;
@@ -75,67 +79,32 @@ void judge_start(const Machine& machine, Findings& findings) {
     }
 }
 
-void judge_gpu(const Gpu& gpu, Findings& findings) {
-    const auto warn = [&](const char* id, std::string_view cause, std::string evidence,
-                          const char* remedy) {
-        findings.push_back(
-            {id, warning, cat(to_string(gpu), " ", cause), std::move(evidence), remedy, gpu.uuid});
-    };
-    if (gpu.parent_uuid) return;  // A slice's readings are its parent's.
-    if (gpu.compute_mode == ComputeMode::prohibited) {
-        warn("prohibited", "cannot be used", "its compute mode is prohibited",
-             "An administrator can run `nvidia-smi -c DEFAULT`.");
-    }
-    const GpuStatus status = gpu.last_status.value_or(GpuStatus{});
-    // A lower PCIe generation is not judged: links slow down at idle.
-    if (status.pcie_width > 0 && status.pcie_width < status.pcie_max_width) {
-        warn("narrow_pcie", "has a narrow PCIe link",
-             cat("x", status.pcie_width.value_or(0), " of a possible x",
-                 status.pcie_max_width.value_or(0)),
-             "Reseat the card, or check the slot's wiring and risers.");
-    }
-    const auto reasons = status.throttling.value_or(std::vector<std::string>{});
-    const std::string throttling = cat("clocks are held down for: ", printable(join(reasons)));
-    if (std::ranges::any_of(
-            reasons, [](const std::string& reason) { return reason.ends_with("_thermal"); })) {
-        warn("thermal_throttling", "is too hot", throttling, "Check its fans and airflow.");
-    }
-    if (std::ranges::count(reasons, "power_brake") != 0) {
-        warn("power_brake", "is slowed by the power brake", throttling,
-             "Check the power supplies and cables.");
-    }
-    if (status.ecc_uncorrected > 0) {
-        warn("ecc_errors", "has faulty memory",
-             counted(status.ecc_uncorrected.value_or(0), "uncorrected ECC error"),
-             "Drain it and have it reset. Replace it if they return.");
-    }
-}
-
 }  // namespace
 
-bool Diagnosis::ok() const { return std::ranges::count(findings, error, &Finding::severity) == 0; }
-
-Diagnosis diagnose(const Machine& machine) {
-    Findings findings;
-    judge_start(machine, findings);
-    for (const FailedGpu& gpu : machine.failed) {
-        if (gpu.nvml_error == NVML_ERROR_NO_PERMISSION) {
-            findings.push_back({"gpu_denied", info,
-                                cat("this user may not open the GPU at position ", gpu.position),
-                                printable(gpu.error),
-                                "None is needed if a scheduler gave it to another job.", gpu.uuid});
-            continue;
-        }
-        findings.push_back(
-            {"gpu_failed", error, cat("the GPU at position ", gpu.position, " does not answer"),
-             printable(gpu.error),
-             "Look for Xid lines in `dmesg`, check its power and cooling, and reboot.", gpu.uuid});
-    }
-    for (const Gpu& gpu : machine.gpus) judge_gpu(gpu, findings);
+Diagnosis diagnose(const Machine& machine, std::optional<int> expect_gpus) {
+    if (expect_gpus.value_or(0) < 0)
+        throw std::invalid_argument(cat("expect_gpus must not be negative: ", *expect_gpus));
+    Diagnosis diagnosis;
+    Findings of_start;
+    judge_start(machine, of_start);
+    judge_machine(machine, expect_gpus, diagnosis);
+    judge_gpus(machine, diagnosis);
+    // What stops CUDA for the whole machine is said once, not for each GPU.
+    Findings& findings = diagnosis.findings;
+    std::erase_if(findings, [&](const Finding& each) {
+        return std::ranges::count(of_start, each.id, &Finding::id) != 0;
+    });
+    findings.insert(findings.begin(), of_start.begin(), of_start.end());
     std::ranges::stable_sort(findings, std::greater{}, &Finding::severity);
-    return {std::move(findings)};
+    if (!machine.evidence.cuda_error)
+        diagnosis.unchecked.insert(
+            diagnosis.unchecked.begin(),
+            {"cuda_start", machine.evidence.helper_problem.value_or("only capture() tries it")});
+    return diagnosis;
 }
 
-Diagnosis diagnose(Seconds timeout) { return diagnose(capture(timeout)); }
+Diagnosis diagnose(Seconds timeout, std::optional<int> expect_gpus) {
+    return diagnose(capture(timeout), expect_gpus);
+}
 
 }  // namespace mrcudapy

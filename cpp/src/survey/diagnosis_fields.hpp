@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/fields.hpp"
+#include "machine/health_fields.hpp"
 #include "mrcudapy/diagnosis.hpp"
 
 namespace mrcudapy::detail {
@@ -29,7 +29,11 @@ struct Fields<Finding> {
 
 template <>
 struct Fields<Diagnosis> {
-    static constexpr std::tuple list{field("findings", &Diagnosis::findings, "Most severe first.")};
+    static constexpr std::tuple list{
+        field("findings", &Diagnosis::findings, "Most severe first."),
+        added_field("unchecked", &Diagnosis::unchecked,
+                    "Each check that could not be made, and why."),
+    };
 };
 
 }  // namespace mrcudapy::detail

@@ -8,11 +8,11 @@
 
 namespace mrcudapy::detail {
 
-void serve_nvml_inventory(std::string_view /*argument*/, const Reply& reply) {
-    Inventory inventory = read_nvml_inventory();
-    reply(to_line(inventory));
-    for (Gpu& gpu : inventory.gpus) gpu.last_status = gpu.status();
-    reply(to_line(inventory));
+void serve_nvml_inventory(std::string_view argument, const Reply& reply) {
+    const auto send = [&](const Inventory& known) { reply(to_line(known)); };
+    Inventory inventory = read_nvml_inventory(send);
+    send(inventory);
+    if (argument != quick_inventory) add_slow_readings(inventory, [&] { send(inventory); });
 }
 
 void serve_cuda_inventory(std::string_view /*argument*/, const Reply& reply) {

@@ -38,7 +38,11 @@ struct Fields<Inventory> {
     };
 };
 
-/// Each replies with an Inventory. NVML's comes twice: without each GPU's status, then with it.
+/// The argument that stops NVML's job before the slow readings.
+constexpr const char* quick_inventory = "quick";
+
+/// Each replies with an Inventory. NVML's comes again after each stage, so a hang loses only the
+/// rest.
 MRCUDAPY_API void serve_nvml_inventory(std::string_view argument, const Reply& reply);
 MRCUDAPY_API void serve_cuda_inventory(std::string_view argument, const Reply& reply);
 

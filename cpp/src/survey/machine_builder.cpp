@@ -6,8 +6,11 @@
 #include "base/identifiers.hpp"
 #include "driver/cuda_error.hpp"
 #include "driver/start_findings.hpp"
+#include "os/files.hpp"
 #include "os/host.hpp"
 #include "survey/cuda_inventory.hpp"
+#include "survey/kernel_log.hpp"
+#include "survey/nics.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -32,6 +35,8 @@ void add_host_facts(Gpu& gpu) {
     if (gpu.pci_bus_id) {
         gpu.numa_node = numa_node_of(*gpu.pci_bus_id);
         gpu.cpu_affinity = cpus_near(*gpu.pci_bus_id);
+        if (gpu.health)
+            gpu.health->iommu = read_system_file(pci_folder(*gpu.pci_bus_id) + "/iommu_group/type");
     }
     if (gpu.attributes && gpu.attributes->contains(Attribute::integrated) &&
         gpu.attributes->at(Attribute::integrated) != 0) {
@@ -40,6 +45,23 @@ void add_host_facts(Gpu& gpu) {
         gpu.free_memory_source = gpu.free_memory ? std::optional("MemAvailable") : std::nullopt;
     }
     if (gpu.total_memory) gpu.free_memory = std::min(gpu.free_memory, gpu.total_memory);
+}
+
+void add_past_xids(Machine& machine) {
+    if (machine.gpus.empty() && machine.failed.empty()) return;
+    const auto xids = read_past_xids();
+    machine.evidence.other_xids = xids;
+    for (Gpu& gpu : machine.gpus) {
+        if (!gpu.health) continue;
+        if (!xids || !gpu.pci_bus_id) {
+            gpu.health->unread.push_back(
+                {"xids", "the kernel log cannot be read here; that usually needs root"});
+            continue;
+        }
+        const auto own = [&](const Xid& xid) { return xid.pci_bus_id == gpu.pci_bus_id; };
+        std::ranges::copy_if(*xids, std::back_inserter(gpu.health->xids.emplace()), own);
+        std::erase_if(*machine.evidence.other_xids, own);
+    }
 }
 
 }  // namespace
@@ -208,6 +230,8 @@ Machine MachineBuilder::finish() && {
                 {gpu.index.value_or(0), "it gives no name or capability", gpu.uuid});
     }
     std::erase_if(machine_.gpus, nameless);
+    add_past_xids(machine_);
+    add_nics(machine_);
     machine_.peers = peers_of(machine_.visible());
     return std::move(machine_);
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "driver/cuda_error.hpp"
+#include "machine/nvml_health.hpp"
 #include "machine/nvml_readings.hpp"
 #include "survey/machine_builder.hpp"
 #include "topology/nvml_topology.hpp"
@@ -109,9 +110,36 @@ void add_links(Inventory& inventory, const std::vector<nvmlDevice_t>& handles) {
     inventory.peers = {std::move(positions), std::move(links)};
 }
 
+/// A slice follows its parent in the list.
+void change_health(std::vector<Gpu>& gpus, const std::function<void(Gpu&, nvmlDevice_t)>& change) {
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+        if (gpus[i].parent_uuid) {
+            gpus[i].health = gpus[i - 1].health;
+        } else {
+            change(gpus[i], nvml_handle(gpus[i].uuid));
+        }
+    }
+}
+
 }  // namespace
 
-Inventory read_nvml_inventory() {
+void add_slow_readings(Inventory& inventory, const std::function<void()>& report) {
+    change_health(inventory.gpus, [](Gpu& gpu, nvmlDevice_t card) {
+        read_link_errors(card, gpu.nvlink_count, *gpu.health);
+    });
+    for (Gpu& gpu : inventory.gpus) gpu.last_status = gpu.status();
+    report();
+    change_health(inventory.gpus, [](Gpu& gpu, nvmlDevice_t card) {
+        read_settings(card, *gpu.health);
+        GpuHealth now;
+        read_link_errors(card, gpu.nvlink_count, now);
+        gpu.health->new_pcie_replays = growth(gpu.health->pcie_replays, now.pcie_replays);
+        gpu.health->new_nvlink_errors = growth(gpu.health->nvlink_errors, now.nvlink_errors);
+    });
+    report();
+}
+
+Inventory read_nvml_inventory(const std::function<void(const Inventory&)>& before_health) {
     Inventory inventory;
     unsigned count = 0;
     nvmlReturn_t code = start_nvml();
@@ -130,6 +158,9 @@ Inventory read_nvml_inventory() {
         handles.resize(inventory.gpus.size());
     }
     add_links(inventory, handles);
+    if (before_health) before_health(inventory);
+    change_health(inventory.gpus,
+                  [](Gpu& gpu, nvmlDevice_t card) { gpu.health = read_health(card); });
     return inventory;
 }
 

@@ -16,6 +16,17 @@ Machine scan() {
     return std::move(builder).finish();
 }
 
+Machine scan_in_helper(Seconds timeout) {
+    const Deadline deadline(timeout);
+    Evidence evidence;
+    gather_environment(evidence);
+    Inventory nvml = ask_helper_for_inventory({"nvml", quick_inventory, timeout / 2}, evidence)
+                         .value_or(Inventory{});
+    MachineBuilder builder(std::move(nvml), std::move(evidence));
+    if (builder.needs_cuda()) builder.ask_cuda(deadline.left());
+    return std::move(builder).finish();
+}
+
 Machine capture(Seconds timeout) {
     const Deadline deadline(timeout);
     Evidence evidence;

@@ -3,6 +3,8 @@
 #ifdef __CUDA_ARCH__
 #define MRCUDAPY_PATTERN __device__ inline
 #else
+#include <cmath>
+#include <cstring>
 #define MRCUDAPY_PATTERN inline
 #endif
 

@@ -1,0 +1,122 @@
+#include "health/machine_rules.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "driver/nvml.hpp"
+#include "health/sibling_rules.hpp"
+#include "health/xids.hpp"
+
+namespace mrcudapy::detail {
+
+using enum Severity;
+
+namespace {
+
+void judge_failed(const Machine& machine, std::vector<Finding>& findings) {
+    std::vector<Xid> xids = machine.evidence.other_xids.value_or(std::vector<Xid>{});
+    std::erase_if(xids, [](const Xid& xid) { return xid.blame() != "hardware"; });
+    for (const FailedGpu& gpu : machine.failed) {
+        if (gpu.nvml_error == NVML_ERROR_NO_PERMISSION) {
+            findings.push_back({"gpu_denied", info,
+                                cat("this user may not open the GPU at position ", gpu.position),
+                                printable(gpu.error),
+                                "None is needed if a scheduler gave it to another job.", gpu.uuid});
+            continue;
+        }
+        findings.push_back(
+            {"gpu_failed", error, cat("the GPU at position ", gpu.position, " does not answer"),
+             cat(printable(gpu.error),
+                 xids.empty() ? "" : "; the kernel log has " + xid_text(xids)),
+             "Look for Xid lines in `dmesg`, check its power and cooling, and reboot.", gpu.uuid});
+    }
+}
+
+void judge_count(const Machine& machine, std::optional<int> expected, Diagnosis& diagnosis) {
+    const int working = card_count(machine);
+    constexpr const char* remedy = "Look for RmInitAdapter or Xid lines in `dmesg`, and reboot.";
+    if (working < expected) {
+        diagnosis.findings.push_back(
+            {"too_few_gpus", error,
+             cat("it has ", counted(working, "working GPU"), ", not ", *expected),
+             cat(counted(machine.failed.size(), "other"), " listed, but not usable"), remedy});
+    }
+    if (working == 0) return;
+    const Evidence& seen = machine.evidence;
+    if (!seen.nvidia_pci_ids)
+        return diagnosis.unchecked.push_back({"pci_bus", "the PCI bus is not in this record"});
+    // By the working GPUs' own ids, since NVSwitches and Grace's bridges are NVIDIA's too.
+    const auto on_bus = std::ranges::count_if(*seen.nvidia_pci_ids, [&](int id) {
+        return std::ranges::any_of(machine.gpus, [&](const Gpu& gpu) {
+            return gpu.health && gpu.health->pci_device_id == id;
+        });
+    });
+    const auto listed = working + std::ssize(machine.failed);
+    if (on_bus <= listed) return;
+    const bool confined = seen.in_container.value_or(false) || !seen.denied_nodes.empty();
+    diagnosis.findings.push_back(
+        {"gpu_missing", confined ? info : warning,
+         cat("the driver lists ", listed, " of ", on_bus, " GPUs"),
+         cat("the PCI bus has ", on_bus, " of this model"),
+         confined ? "None is needed if a container or scheduler gave the rest to other jobs."
+                  : remedy});
+}
+
+void judge_ports(const std::vector<Nic>& nics, Diagnosis& diagnosis) {
+    for (const Nic& nic : nics) {
+        const std::string name = cat(printable(nic.name), nic.port ? cat(" port ", *nic.port) : "");
+        if (!nic.state)
+            diagnosis.unchecked.push_back(
+                {"ports", cat("the state of ", name, " could not be read")});
+        if (!nic.state || nic.state == "disabled") continue;
+        if (nic.state != "active") {
+            diagnosis.findings.push_back(
+                {"port_down", warning, name + " is not active",
+                 cat("its state is ", in_quotes(*nic.state)),
+                 "Check its cable and the subnet manager. If it is unused by design, disable it."});
+            continue;
+        }
+        std::vector<double> rates;
+        for (const Nic& other : nics) {
+            if (other.state == nic.state && other.board_id == nic.board_id &&
+                other.link_layer == nic.link_layer && other.rate_gbit_s)
+                rates.push_back(*other.rate_gbit_s);
+        }
+        if (!nic.rate_gbit_s || *nic.rate_gbit_s >= usual(rates)) continue;
+        diagnosis.findings.push_back(
+            {"slow_port", warning, name + " is slower than its siblings",
+             cat(fixed(*nic.rate_gbit_s, 0), " Gb/s, where they have ", fixed(usual(rates), 0)),
+             "Check its cable, and its port on the switch."});
+    }
+}
+
+void judge_gpudirect(const Machine& machine, std::vector<Finding>& findings) {
+    const bool infiniband = std::ranges::any_of(
+        machine.nics, [](const Nic& nic) { return nic.link_layer != "Ethernet"; });
+    if (!infiniband || machine.gpus.empty() || machine.evidence.peermem_loaded != false) return;
+    const bool translating = std::ranges::any_of(machine.gpus, [](const Gpu& gpu) {
+        return gpu.health && gpu.health->iommu.value_or("").starts_with("DMA");
+    });
+    findings.push_back(
+        {"no_gpudirect", info,
+         "GPUDirect RDMA may be off, so network traffic would pass through the host",
+         cat("nvidia_peermem is not loaded", translating ? ", and the IOMMU translates" : ""),
+         cat("None is needed if NCCL uses DMA-BUF. Otherwise run `sudo modprobe nvidia_peermem`",
+             translating ? ", and boot with iommu=pt." : ".")});
+}
+
+}  // namespace
+
+int card_count(const Machine& machine) {
+    return static_cast<int>(
+        std::ranges::count_if(machine.gpus, [](const Gpu& gpu) { return !gpu.parent_uuid; }));
+}
+
+void judge_machine(const Machine& machine, std::optional<int> expect_gpus, Diagnosis& diagnosis) {
+    judge_failed(machine, diagnosis.findings);
+    judge_count(machine, expect_gpus, diagnosis);
+    judge_ports(machine.nics, diagnosis);
+    judge_gpudirect(machine, diagnosis.findings);
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,68 @@
+#include "health/probe_rules.hpp"
+
+#include <array>
+#include <charconv>
+
+#include "base/text.hpp"
+#include "health/xids.hpp"
+
+namespace mrcudapy::detail {
+
+namespace {
+
+std::string hex(std::uint64_t value) {
+    std::array<char, 16> digits{};
+    return cat("0x", std::string(digits.begin(),
+                                 std::to_chars(digits.begin(), digits.end(), value, 16).ptr));
+}
+
+std::string mismatch_text(const Mismatch& wrong) {
+    return cat(printable(wrong.test),
+               wrong.multiprocessor ? cat(" on multiprocessor ", *wrong.multiprocessor) : "",
+               wrong.address ? " at " + hex(*wrong.address) : "", " gave ", hex(wrong.found),
+               ", not ", hex(wrong.expected));
+}
+
+}  // namespace
+
+Judgement judge_self_test(const Subject& it) {
+    const auto& test = it.gpu.self_test;
+    if (!test || test->ok()) return {};
+    if (test->skipped) return unknown(*test->skipped);
+    constexpr std::size_t shown = 4;
+    std::vector<std::string> seen;
+    for (std::size_t i = 0; i < std::min(test->mismatches.size(), shown); ++i)
+        seen.push_back(mismatch_text(test->mismatches[i]));
+    if (test->mismatches.size() > shown)
+        seen.push_back(cat("and ", test->mismatches.size() - shown, " more"));
+    if (test->xids && !test->xids->empty()) seen.push_back(xid_text(*test->xids));
+    if (test->new_ecc_errors > 0)
+        seen.push_back(counted(*test->new_ecc_errors, "new uncorrected ECC error"));
+    if (test->error) seen.push_back(printable(*test->error));
+    return found("self_test_failed", Severity::error, "failed its self-test", join(seen, "; "),
+                 "Drain it, and test it again after a reset. Replace it if it fails twice.");
+}
+
+Judgement judge_self_test_watch(const Subject& it) {
+    const auto& test = it.gpu.self_test;
+    if (!test || !test->ok()) return {};
+    std::vector<std::string> blind;
+    if (!test->xids) blind.emplace_back("Xids");
+    if (!test->new_ecc_errors) blind.emplace_back("ECC errors");
+    if (!test->slowdown) blind.emplace_back("slowdown");
+    const auto& attributes = it.gpu.attributes;
+    if (attributes && attributes->contains(Attribute::multiprocessor_count) &&
+        test->multiprocessors < attributes->at(Attribute::multiprocessor_count))
+        blind.emplace_back("some multiprocessors");
+    return blind.empty() ? Judgement{}
+                         : unknown(cat("the self-test could not watch ", join(blind)));
+}
+
+Judgement judge_measurement(const Subject& it) {
+    if (!it.gpu.measurement_error) return {};
+    return found("measurement_failed", Severity::error, "could not be measured",
+                 printable(*it.gpu.measurement_error),
+                 "Run `mrcudapy doctor --deep` there while it is idle.");
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "health/rule.hpp"
+
+// Rules on what the probes found. A probe that nobody ran is not listed as unchecked.
+
+namespace mrcudapy::detail {
+
+Judgement judge_self_test(const Subject& it);
+Judgement judge_self_test_watch(const Subject& it);
+Judgement judge_measurement(const Subject& it);
+
+}  // namespace mrcudapy::detail

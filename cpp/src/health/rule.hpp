@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mrcudapy/gpu.hpp"
+
+namespace mrcudapy::detail {
+
+/// What a rule judges. Absent parts of the record read as all unknown.
+struct Subject {
+    const Gpu& gpu;
+    const GpuHealth& health;
+    const GpuStatus& status;
+    /// The machine's whole GPUs of the same model, this one included. None, for Gpu::faults().
+    const std::vector<const Gpu*>& siblings;
+};
+
+/// A rule's answer. The default is a pass.
+struct Judgement {
+    /// Set if it found something. The cause completes "GPU 0 (...) ...".
+    std::optional<Finding> finding;
+    bool unknown = false;
+    /// For `unknown`, if the record's own reason for this check does not apply.
+    std::string reason;
+};
+
+inline Judgement unknown(std::string reason = {}) {
+    return {.unknown = true, .reason = std::move(reason)};
+}
+
+inline Judgement found(const char* id, Severity severity, std::string cause, std::string evidence,
+                       std::string remedy) {
+    return {Finding{id, severity, std::move(cause), std::move(evidence), std::move(remedy)}};
+}
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "machine/health_fields.hpp"
+#include "os/helper.hpp"
+
+// self_test()'s job in the helper, whose mask names just the GPU concerned.
+
+namespace mrcudapy::detail {
+
+struct SelfTestOrder {
+    std::string uuid;
+    double seconds = 0;
+    bool force = false;
+};
+
+template <>
+struct Fields<SelfTestOrder> {
+    static constexpr std::tuple list{
+        field("uuid", &SelfTestOrder::uuid, ""),
+        field("seconds", &SelfTestOrder::seconds, ""),
+        field("force", &SelfTestOrder::force, ""),
+    };
+};
+
+/// The argument is a SelfTestOrder. Replies with the name of each part as it begins, and with the
+/// SelfTest so far after each pass.
+MRCUDAPY_API void serve_self_test(std::string_view argument, const Reply& reply);
+
+}  // namespace mrcudapy::detail
