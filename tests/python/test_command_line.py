@@ -99,7 +99,12 @@ def test_the_doctor_gives_cause_evidence_and_remedy(simulate):
     (finding,) = mr.diagnose().findings
     first, *rest = rows_of("doctor", status=1)[2:]
     assert (first[0], first[1].lower()) == ("error", f"{finding.cause.lower()} [fabric_manager]")
-    assert rest == [["evidence", finding.evidence], ["remedy", finding.remedy]]
+    assert rest == [
+        ["evidence", finding.evidence],
+        ["remedy", finding.remedy],
+        [""],
+        ["failed", "1 error."],
+    ]
 
 
 def test_a_wide_matrix_continues_in_blocks():

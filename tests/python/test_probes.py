@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -210,7 +211,7 @@ def test_bench_reports_a_failing_gpu_and_measures_the_rest(simulate):
 def test_probing_no_gpu_is_a_failed_check(simulate):
     simulate("no_gpu")
     assert "No CUDA device found" in run_command("bench", status=1).stdout
-    assert command_json("bench", status=1) == {"measurements": []}
+    assert command_json("bench", status=1) == {"measurements": [], "failures": {}}
     assert "there is no GPU to verify" in run_command("verify", status=1).stderr
 
 
@@ -251,3 +252,48 @@ def test_only_live_visible_gpus_are_probed(simulate):
         mr.measure(hidden)
     with pytest.raises(ValueError, match="listed twice"):
         mr.verify_peers([visible, visible])
+
+
+@pytest.mark.parametrize("fault", [{"error": 999}, {"hang": True}])
+def test_a_broken_gpu_fails_its_own_pairs_with_one_helper_more(simulate, fault):
+    gpus = small("hgx_h100", 1, count=3)
+    simulate("hgx_h100", gpus=gpus)
+    visible, steps = mr.scan().visible, []
+    hangs = [
+        {"from": 0, "to": peer, "kind": "copy", "effect": "hang"}
+        for peer in range(3)
+        if "hang" in fault
+    ]
+    simulate("hgx_h100", gpus=[gpus[0] | fault, *gpus[1:]], link_faults=hangs)
+    report = mr.verify_peers(visible, timeout=2, progress=lambda step, *_: steps.append(step))
+    verdict = V.TIMED_OUT if hangs else V.FAILED
+    assert verdicts(report) == dict.fromkeys(
+        [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0)], (verdict,) * 3
+    )
+    assert [step for step in steps if "0" in step] == ["0 to 0: copy"]
+    assert not any("IOMMU" in problem for check in report.checks for problem in check.problems)
+
+
+def test_the_deadline_holds_when_nvml_stalls(simulate):
+    simulate("h100", gpus=small("h100"), faults=[{"call": "nvmlInit_v2", "sleep": 99}])
+    start = time.monotonic()
+    assert mr.verify_peers(timeout=2).ok
+    run_command("verify", "--timeout", "2s")
+    assert "no answer" in run_command("bench", "--timeout", "2s", status=1).stderr
+    assert time.monotonic() - start < 40
+
+
+@pytest.mark.parametrize(
+    ("gpu", "faults", "words"),
+    [
+        ({"wrong_arithmetic": True}, [], "wrong result"),
+        ({}, [{"call": "cudaHostAlloc", "sleep": 99}], "no answer"),
+    ],
+)
+def test_a_failed_measurement_is_kept_in_the_snapshot(simulate, tmp_path, gpu, faults, words):
+    simulate("h100", gpus=small("h100", **gpu), faults=faults)
+    run_command("snapshot", "--bench", "--timeout", "3s", path := tmp_path / "node.json", status=1)
+    assert words in mr.Machine.load(path).gpus[0].measurement_error
+    (group,) = command_json("fleet", path, status=1)["groups"]
+    assert [each["id"] for each in group["differences"]] == ["measurement_failed"]
+    assert words in run_command("bench", "--from", path, status=1, COLUMNS="300").stdout

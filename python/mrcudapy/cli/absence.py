@@ -4,9 +4,11 @@ from mrcudapy import Diagnosis, Machine, diagnose
 from mrcudapy.cli.terminal import finding_block, show, text
 
 
-def diagnosis_of(machine: Machine) -> Diagnosis:
+def diagnosis_of(machine: Machine, timeout: float = 30) -> Diagnosis:
     """A scan lacks the evidence for why nothing is visible, so then the doctor looks afresh."""
-    return diagnose() if machine.live and not machine.visible else diagnose(machine)
+    if machine.live and not machine.visible and not machine.evidence.helper_problem:
+        return diagnose(timeout=timeout)
+    return diagnose(machine)
 
 
 def explain_absence(diagnosis: Diagnosis) -> None:

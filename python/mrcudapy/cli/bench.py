@@ -43,22 +43,24 @@ def figure_table(result: Measurement) -> Table:
 
 
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, scan)
+    machine = chosen_machine(args, lambda: scan(args.timeout))
     gpus = chosen_gpus(machine, args.gpus)
-    results = (
-        measure_all(gpus, args.timeout)
-        if machine.live
-        else [gpu.measurement for gpu in gpus if gpu.measurement]
-    )
-    if not results and not machine.live:
-        raise ValueError("this snapshot holds no measurements; take one with `snapshot --bench`")
+    if machine.live:
+        results, failures = measure_all(gpus, args.timeout)
+    else:
+        results = [gpu.measurement for gpu in gpus if gpu.measurement]
+        failures = {gpu.uuid: gpu.measurement_error for gpu in gpus if gpu.measurement_error}
+        if not results and not failures:
+            raise ValueError(
+                "this snapshot holds no measurements; take one with `snapshot --bench`"
+            )
     if args.json:
-        print_json({"measurements": results})
+        print_json({"measurements": results, "failures": failures})
     else:
         show(heading(machine))
         if not gpus:
             show("")
-            explain_absence(diagnosis_of(machine))
+            explain_absence(diagnosis_of(machine, args.timeout))
         for result in results:
             gpu = machine.find(result.uuid)
             show(
@@ -68,4 +70,6 @@ def run(args: argparse.Namespace) -> int:
             )
             for note in result.notes:
                 show(text(f"  Note: {note}", "yellow"))
-    return 0 if results and (len(results) == len(gpus) or not machine.live) else 1
+        for reason in [] if machine.live else failures.values():
+            show("", text("failed  ", "bold red") + text(reason))
+    return 0 if results and not failures else 1

@@ -1,29 +1,91 @@
-"""`mrcudapy doctor`: cause, evidence and remedy."""
+"""`mrcudapy doctor`: cause, evidence and remedy, and what could not be checked."""
 
 import argparse
 
-from mrcudapy import capture, diagnose
-from mrcudapy.cli.output import counted, diagnosis_json, print_json
+from rich.text import Text
+
+from mrcudapy import Diagnosis, Machine, Severity, capture, diagnose
+from mrcudapy.cli.output import counted, diagnosis_json, print_json, size
+from mrcudapy.cli.probing import with_self_tests
 from mrcudapy.cli.source import chosen_machine
-from mrcudapy.cli.terminal import finding_block, heading, show, text
+from mrcudapy.cli.terminal import finding_block, gpu_names, heading, labelled, show, text
+
+
+def passed_tests(machine: Machine) -> list[tuple[Text, Text]]:
+    return [
+        (
+            text("tested", "green"),
+            text(
+                f"{gpu_names(machine, [gpu.uuid])}: {size(test.memory_bytes)} of memory, "
+                f"{counted(test.multiprocessors, 'multiprocessor')} and the host link, "
+                f"{counted(test.passes, 'time')} in {test.seconds:.1f} s"
+            ),
+        )
+        for gpu in machine.gpus
+        if (test := gpu.self_test) is not None and test.ok
+    ]
+
+
+def unchecked(machine: Machine, diagnosis: Diagnosis) -> list[tuple[Text, Text]]:
+    """One row for the checks that share a reason and their GPUs."""
+    gpus: dict[tuple[str, str], list[str]] = {}
+    for each in diagnosis.unchecked:
+        gpus.setdefault((each.check, each.reason), []).extend([each.gpu] if each.gpu else [])
+    checks: dict[tuple[str, str], list[str]] = {}
+    for (check, reason), uuids in gpus.items():
+        checks.setdefault((f" of {gpu_names(machine, uuids)}" if uuids else "", reason), []).append(
+            check
+        )
+    return [
+        (text("unchecked", "bold"), text(f"{', '.join(names)}{where}: {reason}"))
+        for (where, reason), names in checks.items()
+    ]
+
+
+def objections(machine: Machine, diagnosis: Diagnosis) -> tuple[int, int]:
+    """How many warnings there are, and how many self-tests were skipped."""
+    return (
+        sum(finding.severity is Severity.WARNING for finding in diagnosis.findings),
+        sum(
+            gpu.self_test is not None and gpu.self_test.skipped is not None for gpu in machine.gpus
+        ),
+    )
+
+
+def verdict(machine: Machine, diagnosis: Diagnosis, *, ok: bool) -> Text:
+    warnings, skipped = objections(machine, diagnosis)
+    counts = {
+        "error": sum(finding.severity is Severity.ERROR for finding in diagnosis.findings),
+        "warning": warnings,
+        "skipped self-test": skipped,
+    }
+    found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+    words = [f"{found}."] if found else []
+    if missed := len({each.check for each in diagnosis.unchecked}):
+        words.append(f"{counted(missed, 'check')} could not be made.")
+    if not ok:
+        return text("failed  ", "bold red") + text(" ".join(words))
+    started = "CUDA starts and sees" if machine.evidence.cuda_error == 0 else "No error among"
+    return text("ok  ", "bold green") + text(
+        " ".join([f"{started} {counted(len(machine.visible), 'GPU')}.", *words])
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, capture)
-    diagnosis = diagnose(machine)
+    machine = chosen_machine(args, lambda: capture(args.timeout))
+    diagnosis = diagnose(machine, expect_gpus=args.expect_gpus)
+    if args.deep:
+        machine = with_self_tests(machine, args.timeout, force=args.force)
+        diagnosis = diagnose(machine, expect_gpus=args.expect_gpus)
+    ok = diagnosis.ok and not (args.strict and any(objections(machine, diagnosis)))
     if args.json:
-        print_json(diagnosis_json(diagnosis))
+        tests = [gpu.self_test for gpu in machine.gpus if gpu.self_test is not None]
+        print_json(diagnosis_json(diagnosis) | {"ok": ok, "self_tests": tests})
     else:
         show(heading(machine))
         for finding in diagnosis.findings:
             show("", finding_block(finding))
-        if diagnosis.ok:
-            started = (
-                "CUDA starts and sees" if machine.evidence.cuda_error == 0 else "No error among"
-            )
-            show(
-                "",
-                text("ok  ", "bold green")
-                + text(f"{started} {counted(len(machine.visible), 'GPU')}."),
-            )
-    return 0 if diagnosis.ok else 1
+        if rows := passed_tests(machine) + unchecked(machine, diagnosis):
+            show("", labelled(rows))
+        show("", verdict(machine, diagnosis, ok=ok))
+    return 0 if ok else 1

@@ -15,7 +15,7 @@ NAMES_SHOWN = 6
 def draw(comparison: Comparison) -> None:
     for group in comparison.groups:
         more = len(group.nodes) - NAMES_SHOWN
-        names = ", ".join(group.nodes[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        shown = ", ".join(group.nodes[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
         show(
             text(
                 counted(len(group.nodes), "node"), "bold red" if group.differences else "bold green"
@@ -23,12 +23,17 @@ def draw(comparison: Comparison) -> None:
             + text(f"  {group.summary}", "bold")
         )
         show(
-            text(f"  {names}", "dim"),
+            text(f"  {shown}", "dim"),
             *(text(f"  {each.detail}", "yellow") for each in group.differences),
             "",
         )
     for error in comparison.errors:
         show(text("no data", "bold red") + text(f"  {error.name}: {error.error}"))
+    checks: dict[int, list[str]] = {}
+    for check, count in comparison.unchecked.items():
+        checks.setdefault(count, []).append(check)
+    for count, names in checks.items():
+        show(text("unchecked", "bold") + text(f"  on {counted(count, 'node')}: {', '.join(names)}"))
     if comparison.ok:
         show(text("ok  ", "bold green") + text("No node is odd."))
 
@@ -42,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
         )
     ]
     baseline = None if args.baseline is None else Machine.load(args.baseline)
-    comparison = compare(load_all(args.files), expect=expected, baseline=baseline)
+    files = ["/dev/stdin" if name == "-" else name for name in args.files]
+    comparison = compare(load_all(files), expect=expected, baseline=baseline, max_age=args.max_age)
     if args.json:
         print_json({"ok": comparison.ok, **dataclasses.asdict(comparison)})
     else:

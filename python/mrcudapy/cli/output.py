@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from mrcudapy import Diagnosis
+from mrcudapy import Diagnosis, Nic
 
 
 def printable(text: str) -> str:
@@ -37,6 +37,17 @@ def ranges(numbers: Iterable[int]) -> str:
         else:
             runs.append([number, number])
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs)
+
+
+def nic_text(nic: Nic) -> str:
+    """Such as "mlx5_0 (PIX, 400 Gb/s)"."""
+    rate = None if nic.rate_gbit_s is None else f"{nic.rate_gbit_s:g} Gb/s"
+    facts = [
+        None if nic.path is None else nic.path.name,
+        rate if nic.state == "active" else nic.state,
+    ]
+    name = nic.name + (f":{nic.port}" if (nic.port or 0) > 1 else "")
+    return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
 
 
 def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:

@@ -42,7 +42,24 @@ def add_requirements(parser: argparse.ArgumentParser) -> None:
     add("--arch", type=units.names, action="extend", help="the build's images: sm_80,compute_90")
     add("--cuda-version", type=units.version, metavar="X.Y", help="the build's CUDA version")
     add("--peer-access", action="store_true", help="only GPUs that can all reach each other")
+    add("--allow-unhealthy", action="store_true", help="take a GPU even if it has a fault")
     add("--indices", action="store_true", help="name GPUs by number, not by UUID")
+
+
+def add_timeout(parser: argparse.ArgumentParser, scope: str) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=units.duration,
+        default=30.0,
+        metavar="TIME",
+        help=f"{scope} (default: 30s)",
+    )
+
+
+def add_deep(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--deep", action="store_true", help="test each idle GPU's memory, arithmetic and host link")
+    add("--force", action="store_true", help="with --deep, test GPUs that other jobs use too")
 
 
 class Parser(argparse.ArgumentParser):
@@ -87,7 +104,13 @@ def build() -> argparse.ArgumentParser:
     )
     show.add_argument("--attributes", action="store_true", help="list every CUDA attribute too")
     command("topo", "how the GPUs are linked")
-    command("doctor", "why CUDA does not work, and what to do")
+    doctor = command("doctor", "whether CUDA works and each GPU is healthy, and what to do if not")
+    doctor.add_argument(
+        "--strict", action="store_true", help="fail on warnings too, and if --deep skips a GPU"
+    )
+    doctor.add_argument("--expect-gpus", type=int, metavar="N", help="fail if fewer GPUs work")
+    add_timeout(doctor, "how long to wait for the driver")
+    add_deep(doctor)
     snapshot = command("snapshot", "save the machine as JSON")
     snapshot.add_argument(
         "file", nargs="?", default="-", help="a file or folder (default: standard output)"
@@ -102,21 +125,22 @@ def build() -> argparse.ArgumentParser:
     snapshot.add_argument(
         "--verify", action="store_true", help="verify peers, and keep the verdicts"
     )
+    add_deep(snapshot)
+    add_timeout(snapshot, "for each step")
     for name, summary in [
         ("bench", "measure each GPU's speed"),
         ("verify", "prove that peer copies and accesses work"),
     ]:
         probe = command(name, summary + " (with a snapshot: show what it holds)")
         probe.add_argument("gpus", nargs="*", metavar="GPU", help="default: all that are visible")
-        probe.add_argument(
-            "--timeout",
-            type=units.duration,
-            default=30.0,
-            metavar="TIME",
-            help="for each step (default: 30s)",
-        )
+        add_timeout(probe, "for each step")
     fleet = command("fleet", "compare snapshots, and name the odd nodes", reads=False)
-    fleet.add_argument("files", nargs="+", metavar="FILE", help="a snapshot, or a folder of them")
+    fleet.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a snapshot (- for standard input), or a folder of them",
+    )
     fleet.add_argument(
         "--expect",
         action="append",
@@ -125,6 +149,12 @@ def build() -> argparse.ArgumentParser:
         help="hosts that should be there: a,b or node[01-16] or @FILE",
     )
     fleet.add_argument("--baseline", metavar="FILE", help="a node that is known to be good")
+    fleet.add_argument(
+        "--max-age",
+        type=units.duration,
+        metavar="TIME",
+        help="an older snapshot is stale (default: a day older than the newest)",
+    )
     add_requirements(command("pick", "print a value for CUDA_VISIBLE_DEVICES"))
     run = command("run", "lease GPUs, and run a command on them", reads=False, prints=False)
     add_requirements(run)
@@ -154,4 +184,6 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--from and --example exclude each other")
     if given and not args.reads:
         parser.error(f"{args.command} takes neither --from nor --example")
+    if getattr(args, "force", False) and not args.deep:
+        parser.error("--force needs --deep")
     return args

@@ -1,8 +1,10 @@
 """`mrcudapy pick`: choose GPUs, and reserve nothing."""
 
 import argparse
+import sys
 
 from mrcudapy import (
+    Machine,
     Requirements,
     SelectionError,
     scan,
@@ -23,7 +25,19 @@ def requirements(args: argparse.Namespace) -> Requirements:
         architectures=args.arch,
         cuda_version=args.cuda_version,
         peer_access=args.peer_access,
+        healthy=not args.allow_unhealthy,
     )
+
+
+def name_the_sick(machine: Machine, need: Requirements) -> None:
+    """Or a job would never learn why it was kept off an idle GPU."""
+    for gpu in machine.visible if need.healthy else []:
+        for fault in gpu.faults:
+            print(
+                printable(f"mrcudapy: skipped: {fault.cause} [{fault.id}]"),
+                file=sys.stderr,
+                flush=True,
+            )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -35,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             print_json({"ok": False, "value": None, "gpus": [], "reasons": error.reasons})
         raise
+    name_the_sick(machine, need)
     value = visible_devices_indices(gpus, machine) if args.indices else visible_devices_value(gpus)
     if args.json:
         print_json({"ok": True, "value": value, "gpus": gpus, "reasons": {}})

@@ -3,9 +3,20 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.pool import ThreadPool
 
-from mrcudapy import CudaError, Gpu, Measurement, PeerReport, measure, verify_peers
-from mrcudapy.cli.output import printable
+from mrcudapy import (
+    CudaError,
+    Gpu,
+    Machine,
+    Measurement,
+    PeerReport,
+    SelfTest,
+    measure,
+    self_test,
+    verify_peers,
+)
+from mrcudapy.cli.output import counted, printable
 
 
 @contextlib.contextmanager
@@ -25,16 +36,37 @@ def progress(title: str) -> Iterator[Callable[[str, int, int], None]]:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def measure_all(gpus: Sequence[Gpu], timeout: float = 30) -> list[Measurement]:
-    """One at a time, since GPUs share host links. A failure is reported, and the rest go on."""
-    results = []
+def measure_all(
+    gpus: Sequence[Gpu], timeout: float = 30
+) -> tuple[list[Measurement], dict[str, str]]:
+    """The results, and each failure by UUID. One at a time, since GPUs share host links."""
+    results, failures = [], {}
     for gpu in gpus:
         try:
             with progress(f"Measuring GPU {gpu.ordinal}") as update:
                 results.append(measure(gpu, timeout, progress=update))
         except CudaError as error:
             print("mrcudapy:", printable(str(error)), file=sys.stderr)
-    return results
+            failures[gpu.uuid] = str(error)
+    return results, failures
+
+
+def with_self_tests(machine: Machine, timeout: float, *, force: bool) -> Machine:
+    """All GPUs at once, since no speed is judged."""
+    if not machine.live:
+        raise ValueError(
+            "--deep tests this machine's GPUs; a snapshot's own results are judged without it"
+        )
+    gpus = machine.visible
+    if not gpus or machine.evidence.cuda_error != 0:
+        return machine  # The diagnosis says why.
+    # Unlike an executor's, this pool's threads do not delay Ctrl-C.
+    with progress(f"Testing {counted(len(gpus), 'GPU')}") as update, ThreadPool(len(gpus)) as pool:
+
+        def test(gpu: Gpu) -> SelfTest:
+            return self_test(gpu, force=force, timeout=timeout, progress=update)
+
+        return machine.with_results(self_tests=pool.map(test, gpus))
 
 
 def verify_all(gpus: Sequence[Gpu], timeout: float = 30) -> PeerReport:

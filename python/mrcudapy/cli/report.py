@@ -35,8 +35,8 @@ def gpu_table(machine: Machine) -> Table:
         status = status_of(gpu)
         load = None if status is None or status.load_percent is None else f"{status.load_percent}%"
         rows.add_row(
-            text(gpu.ordinal, "bold cyan"),
-            text(gpu.name),
+            text(gpu.ordinal, "bold red" if gpu.faults else "bold cyan"),
+            text(gpu.name) + text(" (sick)" if gpu.faults else "", "bold red"),
             text(version(gpu.compute_capability)),
             text(size(gpu.free_memory)),
             text(size(gpu.total_memory)),
@@ -76,6 +76,12 @@ def remarks(machine: Machine) -> list[tuple[Text, Text]]:
         (text("failed", "bold red"), text(f"position {gpu.position}: {gpu.error}"))
         for gpu in machine.failed
     ]
+    rows += [
+        (text("sick", "bold red"), text(f"{fault.cause}: {fault.evidence} [{fault.id}]"))
+        for gpu in machine.gpus
+        if gpu.parent_uuid is None
+        for fault in gpu.faults
+    ]
     for gpu in machine.visible:
         if holders := ", ".join(map(holder_text, holders_of(gpu))):
             rows.append((text("leased", "magenta"), text(f"GPU {gpu.ordinal}: {holders}")))
@@ -89,10 +95,11 @@ def remarks(machine: Machine) -> list[tuple[Text, Text]]:
 
 
 def report_json(machine: Machine) -> dict[str, object]:
-    """The snapshot, with each GPU's latest status and holders, and the diagnosis."""
+    """The snapshot, with each GPU's latest status, faults and holders, and the diagnosis."""
     document = json.loads(machine.to_json())
     for entry, gpu in zip(document["gpus"], machine.gpus, strict=True):
         entry["last_status"] = status_of(gpu)
+        entry["faults"] = gpu.faults
         entry["lease_holders"] = holders_of(gpu)
     return {**document, "diagnosis": diagnosis_json(diagnosis_of(machine))}
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from mrcudapy import Gpu, Lease, SelectionError, lease, scan, visible_devices_indices
 from mrcudapy.cli.output import counted
-from mrcudapy.cli.pick import requirements
+from mrcudapy.cli.pick import name_the_sick, requirements
 
 
 def acquire(args: argparse.Namespace) -> Lease:
@@ -46,9 +46,11 @@ def run(args: argparse.Namespace) -> NoReturn:
     if path is None:
         raise ValueError(f"{program[0]!r} is not a program that can be run")
     held = acquire(args)
+    machine = scan()
+    name_the_sick(machine, requirements(args))
     environment = {**os.environ, **held.environ}
     if args.indices:
-        environment["CUDA_VISIBLE_DEVICES"] = visible_devices_indices(held.gpus, scan())
+        environment["CUDA_VISIBLE_DEVICES"] = visible_devices_indices(held.gpus, machine)
     if args.bind_cpus:
         bind_to(held.gpus)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

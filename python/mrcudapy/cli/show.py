@@ -4,9 +4,9 @@ import argparse
 
 from rich.table import Table
 
-from mrcudapy import Attribute, Gpu, GpuStatus, capture, diagnose
+from mrcudapy import Attribute, Gpu, GpuHealth, GpuStatus, capture, diagnose
 from mrcudapy.cli.absence import explain_absence
-from mrcudapy.cli.output import print_json, ranges, size, version
+from mrcudapy.cli.output import nic_text, print_json, ranges, size, version
 from mrcudapy.cli.source import chosen_gpus, chosen_machine
 from mrcudapy.cli.terminal import heading, labelled, show, text
 
@@ -44,6 +44,34 @@ def facts(gpu: Gpu) -> dict[str, str | None]:
             ("{:.1f} FP64", gpu.peak_fp64_tflops),
         ),
         "NVLinks": known(("{} active", gpu.nvlink_count)),
+        "Adapters": ", ".join(map(nic_text, gpu.nics)) or None,
+        "Faults": "; ".join(f"{each.evidence} [{each.id}]" for each in gpu.faults) or None,
+    }
+
+
+def health(read: GpuHealth) -> dict[str, str | None]:
+    return {
+        "Bad memory": known(
+            ("{} rows remapped for corrected errors", read.remapped_correctable),
+            ("{} for uncorrected", read.remapped_uncorrectable),
+            ("{} pages retired", read.retired_pages),
+        ),
+        "Link errors": known(
+            ("{} on PCIe", read.pcie_replays), ("{} on NVLink", read.nvlink_errors)
+        ),
+        "Fabric": known(
+            ("{}", None if read.fabric_state == "absent" else read.fabric_state),
+            ("clique {}", read.fabric_clique),
+            ("cluster {}", read.fabric_cluster),
+        ),
+        "Firmware": known(
+            ("VBIOS {}", read.vbios_version),
+            ("InfoROM {}", read.inforom_version),
+            ("GSP {}", read.gsp_version),
+        ),
+        "Virtual": None if read.virtualization == "none" else read.virtualization,
+        "Xids": "; ".join(known(("{}", x.code), ("{}", x.name)) or "" for x in read.xids or [])
+        or None,
     }
 
 
@@ -89,7 +117,13 @@ def params(gpu: Gpu) -> dict[str, str | None]:
 
 
 def gpu_json(gpu: Gpu) -> dict[str, object]:
-    derived = ["cuda_cores", "peak_bandwidth_gb_s", "peak_fp32_tflops", "peak_fp64_tflops"]
+    derived = [
+        "cuda_cores",
+        "peak_bandwidth_gb_s",
+        "peak_fp32_tflops",
+        "peak_fp64_tflops",
+        "faults",
+    ]
     return {
         **gpu.to_dict(),
         **{name: getattr(gpu, name) for name in derived},
@@ -112,7 +146,11 @@ def run(args: argparse.Namespace) -> int:
         show(
             "",
             title + text(f"  {gpu.name}", "bold"),
-            section(facts(gpu) | (readings(gpu.last_status) if gpu.last_status else {})),
+            section(
+                facts(gpu)
+                | (readings(gpu.last_status) if gpu.last_status else {})
+                | (health(gpu.health) if gpu.health else {})
+            ),
         )
         show("", section(params(gpu)))
         if args.attributes and gpu.attributes:

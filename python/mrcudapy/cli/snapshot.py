@@ -5,29 +5,66 @@ import re
 import sys
 from pathlib import Path
 
-from mrcudapy import capture
+from mrcudapy import Machine, SnapshotError, capture
 from mrcudapy.cli.output import printable
-from mrcudapy.cli.probing import measure_all, verify_all
+from mrcudapy.cli.probing import measure_all, verify_all, with_self_tests
 from mrcudapy.cli.source import chosen_machine
 
 
+def probed(machine: Machine, args: argparse.Namespace) -> tuple[Machine, list[str]]:
+    """With the results that were asked for, and the flags whose probe did not pass."""
+    passed = {}
+    if args.deep:
+        machine = with_self_tests(machine, args.timeout, force=args.force)
+        passed["--deep"] = all(gpu.self_test for gpu in machine.visible)
+    if args.bench:
+        results, failures = measure_all(machine.visible, args.timeout)
+        machine = machine.with_results(results, failures=failures)
+        passed["--bench"] = not failures
+    if args.verify:
+        if machine.visible:
+            machine = machine.with_results(peer_report=verify_all(machine.visible, args.timeout))
+        passed["--verify"] = bool(machine.peer_report)
+    return machine, [flag for flag, ok in passed.items() if not (ok and machine.visible)]
+
+
+def holds_another_machine(path: Path, machine: Machine) -> bool:
+    try:
+        old = Machine.load(path) if path.is_file() else machine
+    except (SnapshotError, OSError):
+        return False
+    before, now = ({gpu.uuid for gpu in each.gpus} for each in (old, machine))
+    return old.name != machine.name or bool(before and now and before.isdisjoint(now))
+
+
+def save(machine: Machine, target: str) -> None:
+    path = Path(target)
+    if target.endswith("/") or path.is_dir():
+        path.mkdir(parents=True, exist_ok=True)
+        path /= re.sub(r"[^\w.-]", "_", machine.name) + ".json"
+        hint = "If nodes share a host name, give each its own --name."
+    else:
+        hint = "For one file from each node, name a folder, with a / at its end."
+    replaced = holds_another_machine(path, machine)
+    machine.save(path)
+    print("Saved", printable(str(path)), file=sys.stderr)
+    if replaced or (not path.suffix and path.is_file()):
+        print("It replaced another machine's snapshot. " * replaced + hint, file=sys.stderr)
+
+
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, capture)
-    if args.bench and machine.visible:
-        machine = machine.with_results(measure_all(machine.visible))
-    if args.verify and machine.visible:
-        machine = machine.with_results(peer_report=verify_all(machine.visible))
+    machine, failed = probed(chosen_machine(args, lambda: capture(args.timeout)), args)
     if args.anonymize:
         machine = machine.anonymized()
     if args.name is not None:
         machine = machine.renamed(printable(args.name))
     if args.file == "-":
         sys.stdout.write(machine.to_json())
-        return 0
-    path = Path(args.file)
-    if args.file.endswith("/") or path.is_dir():
-        path.mkdir(parents=True, exist_ok=True)
-        path /= re.sub(r"[^\w.-]", "_", machine.name) + ".json"
-    machine.save(path)
-    print("Saved", printable(str(path)), file=sys.stderr)
-    return 0
+    else:
+        save(machine, args.file)
+    if failed:
+        print(
+            f"mrcudapy: {' and '.join(failed)} did not pass. The snapshot records why.",
+            file=sys.stderr,
+        )
+    return 1 if failed else 0

@@ -93,6 +93,17 @@ def links_summary(machine: Machine) -> Text:
     )
 
 
+def gpu_names(machine: Machine, uuids: Iterable[str]) -> str:
+    """Such as "GPU 0-3 and 2 hidden GPUs"."""
+    ordinals = {gpu.uuid: gpu.ordinal for gpu in machine.gpus}
+    numbers = [ordinals.get(uuid) for uuid in set(uuids)]
+    visible = [number for number in numbers if number is not None]
+    names = [f"GPU {ranges(visible)}"] if visible else []
+    if hidden := len(numbers) - len(visible):
+        names.append(counted(hidden, "hidden GPU"))
+    return " and ".join(names)
+
+
 def finding_block(finding: Finding) -> Table:
     title = text(finding.cause[:1].upper() + finding.cause[1:], "bold") + text(
         f" [{finding.id}]", "dim"

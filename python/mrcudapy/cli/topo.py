@@ -2,13 +2,14 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 
 from rich.text import Text
 
-from mrcudapy import LinkPath, Machine, PeerLink, PeerMatrix, scan
+from mrcudapy import Gpu, LinkPath, Machine, PeerLink, PeerMatrix, scan
 from mrcudapy.cli.absence import diagnosis_of, explain_absence
 from mrcudapy.cli.grid import fits, grid
-from mrcudapy.cli.output import print_json, ranges
+from mrcudapy.cli.output import nic_text, print_json, ranges
 from mrcudapy.cli.source import chosen_machine
 from mrcudapy.cli.terminal import heading, labelled, links_summary, show, text
 
@@ -20,6 +21,8 @@ MEANINGS = {
     LinkPath.SYS: "the interconnect between NUMA nodes",
     None: "unknown path",
 }
+MOST_DRAWN = 72
+"""GPUs; a larger matrix is of no use to a reader."""
 
 
 def cliques_of(peers: PeerMatrix) -> list[list[int]] | None:
@@ -42,7 +45,7 @@ def cell(link: PeerLink, *, short: bool, most_nvlinks: int) -> Text:
     return text(label, "bold green" if link.nvlink_count == most_nvlinks else "cyan")
 
 
-def draw(machine: Machine) -> None:
+def draw_matrix(machine: Machine) -> None:
     peers = machine.peers
     count = len(peers)
     links = [peers.link(a, b) for a in range(count) for b in range(count) if a != b]
@@ -68,13 +71,30 @@ def draw(machine: Machine) -> None:
                 + " | ".join(ranges(peers.ordinals[i] for i in g) for g in groups)
             )
         )
+
+
+def surroundings(gpu: Gpu) -> Iterator[str]:
+    if gpu.cpu_affinity:
+        node = "" if gpu.numa_node is None else f" (NUMA node {gpu.numa_node})"
+        yield f"CPUs {ranges(gpu.cpu_affinity)}{node}"
+    if nics := gpu.nics:
+        nearest = [nic for nic in nics if nic.path == nics[0].path]
+        yield ("adapters " if nics[0].path is None else "nearest adapters ") + ", ".join(
+            map(nic_text, nearest)
+        )
+
+
+def draw(machine: Machine) -> None:
+    if len(machine.peers) <= MOST_DRAWN:
+        draw_matrix(machine)
+    else:
+        show(links_summary(machine), text("Too many GPUs to draw; --json has the matrix.", "dim"))
     near: dict[str, list[int]] = {}
-    for ordinal, gpu in zip(peers.ordinals, machine.visible, strict=True):
-        if gpu.cpu_affinity:
-            node = "" if gpu.numa_node is None else f" (NUMA node {gpu.numa_node})"
-            near.setdefault(ranges(gpu.cpu_affinity) + node, []).append(ordinal)
-    for cpus, ordinals in near.items():
-        show(text(f"GPU {ranges(ordinals)}: CPUs {cpus}"))
+    for ordinal, gpu in zip(machine.peers.ordinals, machine.visible, strict=True):
+        for fact in surroundings(gpu):
+            near.setdefault(fact, []).append(ordinal)
+    for fact in sorted(near, key=lambda fact: not fact.startswith("CPUs")):
+        show(text(f"GPU {ranges(near[fact])}: {fact}"))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -88,6 +108,7 @@ def run(args: argparse.Namespace) -> int:
                 "pair_count": peers.pair_count,
                 "islands": peers.islands(),
                 "cliques": cliques_of(peers),
+                "nics": [gpu.nics for gpu in machine.visible],
             }
         )
         return 0

@@ -86,10 +86,11 @@ def draw(machine: Machine, report: PeerReport) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, scan)
+    machine = chosen_machine(args, lambda: scan(args.timeout))
     gpus = chosen_gpus(machine, args.gpus)
     if machine.live and not gpus:
-        raise RuntimeError("there is no GPU to verify. `mrcudapy doctor` says why")
+        why = machine.evidence.helper_problem or "`mrcudapy doctor` says why"
+        raise RuntimeError(f"there is no GPU to verify. {why[0].upper()}{why[1:]}")
     if args.gpus and not machine.live:
         raise ValueError("a snapshot's verdicts are shown whole; name no GPU")
     report = verify_all(gpus, args.timeout) if machine.live else machine.peer_report
