@@ -1,5 +1,10 @@
+import gzip
 import json
+import os
 import random
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -23,9 +28,13 @@ def node(name, plant=None, text=HEALTHY):
     rng, document = random.Random(name), json.loads(text)
     document["name"] = name
     for gpu in document["gpus"]:
+        gpu.update(
+            compute_mode="default", total_memory=(80 << 30) - rng.randrange(1 << 29), free_memory=0
+        )
         gpu["last_status"] = {
             "pcie_width": 8 if gpu["index"] == 7 else 16,
             "pcie_max_width": 16,
+            "power_limit_w": 700,
             "pcie_max_generation": 5,
             "pcie_generation": rng.choice([1, 5]),
             "ecc_corrected": rng.randrange(3),
@@ -72,6 +81,10 @@ PLANTS = {
     "nvlink_down": lambda _, gpu: gpu.update(nvlink_count=17),
     "ecc_errors": lambda _, gpu: gpu["last_status"].update(ecc_uncorrected=2),
     "slow": lambda _, gpu: gpu["measurement"]["memory_gb_s"].update(median=2200),
+    "less_memory": lambda _, gpu: gpu.update(total_memory=40 << 30, free_memory=0),
+    "low_power_limit": lambda _, gpu: gpu["last_status"].update(power_limit_w=350),
+    "prohibited": lambda _, gpu: gpu.update(compute_mode="prohibited"),
+    "unmeasured": lambda _, gpu: gpu.update(measurement=None),
     "other_model": lambda _, gpu: gpu.update(name="NVIDIA H800"),
 }
 
@@ -130,6 +143,7 @@ def test_a_passed_verification_and_a_moved_narrow_slot_are_no_faults():
         document["gpus"][7]["last_status"]["pcie_width"] = 16
 
     assert cluster.compare([node("a"), node("b", verify), node("c", move)]).odd == {}
+    assert ids(cluster.compare([node("a")], baseline=node("b", verify))) == {"a": ["unmeasured"]}
 
 
 def test_mixed_models_are_not_slow_beside_each_other():
@@ -168,7 +182,7 @@ def test_the_command_takes_a_baseline(tmp_path):
     for name in "abcdefgh":
         node(name, PLANTS["old_pcie"]).save(folder / f"{name}.json")
     assert command_json("fleet", folder)["ok"] is True
-    assert run_command("fleet", folder, "--baseline", good, status=1).stdout.splitlines() == [
+    assert run_command("fleet", folder, "--baseline", good, status=1).stdout.splitlines()[:4] == [
         f"8 nodes  8 x NVIDIA H100 80GB HBM3, driver {json.loads(HEALTHY)['driver_version']}",
         "  a, b, c, d, e, f and 2 more",
         "  GPU 3 is limited to PCIe gen 3, not 5",
@@ -251,3 +265,123 @@ def test_without_dask_the_error_gives_the_command():
             print(error)
     """
     assert run_python(code) == 'gather needs Dask: pip install "mrcudapy[dask]"'
+
+
+def test_a_narrow_slot_that_narrows_is_compared_with_itself():
+    def plant(document, gpu):
+        gpu["last_status"]["pcie_width"] = 8
+        document["gpus"][7]["last_status"]["pcie_width"] = 4
+
+    assert [
+        each.detail
+        for each in cluster.compare([node("odd", plant)], baseline=node("good")).odd["odd"]
+    ] == [
+        "GPU 3 has a PCIe link of x8, not x16",
+        "GPU 7 has a PCIe link of x4, not x8",
+    ]
+
+
+def test_links_that_are_gone_altogether():
+    def no_access(document, _):
+        document["peers"] = {"ordinals": list(range(8)), "access": [[0] * 8] * 8}
+
+    def no_nvlinks(document, _):
+        for gpu in document["gpus"]:
+            gpu["nvlink_count"] = None
+
+    comparison = cluster.compare(
+        [node("a", no_access), node("b", no_nvlinks)], baseline=node("good")
+    )
+    assert ids(comparison) == {"a": ["no_peer_access"] * 8, "b": ["nvlink_down"] * 8}
+    assert comparison.odd["a"][0].detail == "GPU 0 lacks peer access to 7 of the others, not 0"
+
+
+def dated(name, hours_ago):
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 3600 * hours_ago))
+    return node(name, lambda document, _: document.update(taken_at=stamp))
+
+
+def test_a_dead_nodes_old_file_is_stale(tmp_path):
+    nodes = [dated("new", 30), dated("dead", 55), dated("ahead", -999), node("undated")]
+    assert ids(cluster.compare(nodes, expect=["dead"])) == {"dead": ["stale"]}
+    assert set(cluster.compare(nodes, max_age=3600).odd) == {"new", "dead", "undated"}
+    assert cluster.compare(nodes, max_age=float("inf")).ok
+    with pytest.raises(ValueError, match="max_age"):
+        cluster.compare(nodes, max_age=-1)
+    nodes[0].save(tmp_path / "new.json")
+    run_command("fleet", tmp_path, "--max-age", "2d")
+    assert "older than" in run_command("fleet", tmp_path, "--max-age", "1d", status=1).stdout
+
+
+def test_nodes_with_one_name_are_told_apart_by_file(tmp_path):
+    for file in "abc":
+        node("vm", PLANTS["slow"] if file == "b" else None).save(tmp_path / f"{file}.json")
+    comparison = cluster.compare(cluster.load_all(str(tmp_path)), expect=["vm"])
+    assert (list(comparison.odd), comparison.errors) == ([f"vm ({tmp_path}/b.json)"], [])
+
+
+def test_no_file_in_the_folder_is_passed_over_in_silence(tmp_path):
+    node("n1").save(tmp_path / "N1.JSON")
+    (tmp_path / "n2.json").write_text("Loading module cuda/12\n" + HEALTHY)
+    (tmp_path / "n3.json.gz").write_bytes(gzip.compress(HEALTHY.encode()))
+    (tmp_path / "n4.json").write_text(HEALTHY + HEALTHY)
+    result = command_json("fleet", tmp_path, "-", stdin=node("piped").to_json(), status=1)
+    assert result["groups"][0]["nodes"] == ["n1", "piped"]
+    causes = ["Remove the text before the first {", "gunzip", "more follows the first snapshot"]
+    assert [
+        cause in error["error"] for cause, error in zip(causes, result["errors"], strict=True)
+    ] == [True] * 3
+
+
+def test_the_fleet_says_what_was_not_checked():
+    plain = mr.Machine.example("hgx_h100")
+    unchecked = cluster.compare([plain, plain, node("measured")]).unchecked
+    assert (unchecked["measurement"], unchecked["self_test"]) == (2, 3)
+    assert "measurement" in run_command("fleet", "-", stdin=HEALTHY).stdout.split("unchecked")[1]
+
+
+def test_large_junk_gives_rows_within_2_gb(tmp_path):
+    if "asan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("ASan needs more address space")
+    for number, item in enumerate(["{}", "[]", "0", '""']):
+        (tmp_path / f"{number}.json").write_text(
+            f"[{','.join([item] * (16_000_000 // (len(item) + 1)))}]"
+        )
+    command = [
+        "prlimit",
+        f"--as={2 << 30}",
+        sys.executable,
+        "-m",
+        "mrcudapy",
+        "fleet",
+        "--json",
+        tmp_path,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, len(json.loads(done.stdout)["errors"])) == (1, "", 4)
+
+
+def test_a_huge_machine_is_summarised():
+    document, count = json.loads(HEALTHY), 576
+    document["gpus"] = [
+        document["gpus"][0] | {"uuid": f"GPU-{n:032x}", "index": n, "ordinal": n}
+        for n in range(count)
+    ]
+    document["peers"] = {"ordinals": list(range(count)), "access": [[1] * count] * count}
+    shown = run_command("topo", "--from", "-", stdin=json.dumps(document)).stdout
+    assert ("165600 of 165600 pairs" in shown, len(shown.splitlines()) < 9) == (True, True)
+
+
+def test_saving_every_node_to_one_file_gives_a_hint(tmp_path):
+    def save(example, target, name):
+        return run_command(
+            "snapshot", "--example", example, "--name", name, target
+        ).stderr.splitlines()[1:]
+
+    assert save("h100", tmp_path / "nodes", "a") == [
+        "For one file from each node, name a folder, with a / at its end."
+    ]
+    assert save("h100", tmp_path, "vm") == save("h100", tmp_path, "vm") == []
+    assert (
+        "replaced another machine's snapshot. If nodes share" in save("hgx_h100", tmp_path, "vm")[0]
+    )

@@ -1,93 +1,16 @@
 """Judging each node against its peers, or against a baseline."""
 
-import statistics
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from mrcudapy import Machine
-from mrcudapy.cluster.profile import RATES, Profile, profile
+from mrcudapy.cluster.norm import Norm, usual
+from mrcudapy.cluster.profile import Profile, profile
 from mrcudapy.cluster.results import Comparison, Difference, Group, NodeError
 
-SLOW = 0.85
-"""A measurement below this share of its peers' median is odd."""
-
-LINKS = {
-    "pcie_width": ("narrow_pcie", "{} has a PCIe link of x{:g}, not x{:g}"),
-    "pcie_max_generation": ("old_pcie", "{} is limited to PCIe gen {:g}, not {:g}"),
-    "nvlink_count": ("nvlink_down", "{} has {:g} active NVLinks, not {:g}"),
-}
-Value = TypeVar("Value", int, str, tuple[float, ...], tuple[str, ...])
-
-
-def usual(values: Iterable[Value]) -> Value | None:
-    """The commonest; of equally common ones, the greatest."""
-    counts = Counter(values)
-    return max(counts, key=lambda value: (counts[value], value), default=None)
-
-
-class Norm:
-    """What is usual among some nodes."""
-
-    def __init__(self, nodes: Sequence[Profile]) -> None:
-        self.count = usual(len(node.models) for node in nodes) or 0
-        self.example = next(node for node in nodes if len(node.models) == self.count)
-        self.driver = usual(node.driver for node in nodes if node.driver)
-        self.links = {
-            name: usual(
-                tuple(sorted(n.readings[name].values())) for n in nodes if name in n.readings
-            )
-            for name in LINKS
-        }
-        self.slots = {
-            name: Counter(slot for n in nodes for slot in n.readings.get(name, {}).items())
-            for name in LINKS
-        }
-        samples = {
-            rate: [v for n in nodes for v in n.readings.get(rate, {}).values()] for rate in RATES
-        }
-        self.rates = {
-            rate: statistics.median_high(values) for rate, values in samples.items() if values
-        }
-
-    def differences(self, node: Profile) -> Iterator[Difference]:
-        count = len(node.models)
-        if count != self.count:
-            yield Difference(
-                "missing_gpu" if count < self.count else "extra_gpu",
-                f"it has {count} working GPUs, not {self.count}",
-            )
-        if node.driver and self.driver and node.driver != self.driver:
-            yield Difference("other_driver", f"its driver is {node.driver}, not {self.driver}")
-        yield from node.faults
-        if node.family == self.example.family:
-            yield from self.weak_links(node)
-            yield from self.slow_rates(node)
-        elif node.models:
-            yield Difference("other_model", f"it has {node.hardware}, not {self.example.hardware}")
-
-    def weak_links(self, node: Profile) -> Iterator[Difference]:
-        for name, (kind, wording) in LINKS.items():
-            # A slot that is narrow on every node is no fault, so each usual value excuses one GPU.
-            unmatched = list(self.links[name] or ())
-            best = max(unmatched, default=0)
-            # Weakest first; of equals, the one whose slot usually has that value gets the excuse.
-            slots = node.readings.get(name, {}).items()
-            for gpu, value in sorted(slots, key=lambda slot: (slot[1], -self.slots[name][slot])):
-                if value in unmatched:
-                    unmatched.remove(value)
-                elif value < min(unmatched, default=best):
-                    yield Difference(kind, wording.format(gpu, value, best))
-
-    def slow_rates(self, node: Profile) -> Iterator[Difference]:
-        if len(node.family) > 1:
-            return  # Mixed models have no one median.
-        for rate, median in self.rates.items():
-            for gpu, value in node.readings.get(rate, {}).items():
-                if value < SLOW * median:
-                    yield Difference(
-                        "slow", f"{gpu} has {rate} {value:.4g}, where {median:.4g} is usual"
-                    )
+HOUR = 3600
+DAY = 24 * HOUR
 
 
 def norms_for(nodes: Sequence[Profile]) -> dict[tuple[str, ...], Norm]:
@@ -114,17 +37,51 @@ def absent(expected: Iterable[str], nodes: Sequence[Profile]) -> list[NodeError]
     ]
 
 
+def labels(nodes: Sequence[Profile]) -> list[str]:
+    """Nodes that share a name are told apart by file, or else by position."""
+    names = Counter(node.name for node in nodes)
+    return [
+        node.name if names[node.name] == 1 else f"{node.name} ({node.source or position})"
+        for position, node in enumerate(nodes)
+    ]
+
+
+def staleness(nodes: Sequence[Profile], max_age: float | None) -> list[list[Difference]]:
+    now = time.time()
+    if max_age is None:
+        # One clock that runs ahead must not make the rest stale.
+        times = [node.taken_at for node in nodes if node.taken_at and node.taken_at < now + HOUR]
+        limit, words = max(times, default=0) - DAY, "over a day older than the newest"
+    else:
+        limit, words = now - max_age, "older than the age allowed"
+
+    def judge(taken_at: float | None) -> list[Difference]:
+        if taken_at is None:
+            return (
+                [Difference("stale", "its snapshot has no date")]
+                if max_age is not None and limit > 0
+                else []
+            )
+        return [Difference("stale", f"its snapshot is {words}")] if taken_at < limit else []
+
+    return [judge(node.taken_at) for node in nodes]
+
+
 def compare(
     machines: Iterable[Machine | NodeError],
     *,
     expect: Iterable[str] = (),
     baseline: Machine | None = None,
+    max_age: float | None = None,
 ) -> Comparison:
     """Group the nodes that are alike, and name what sets each odd one apart.
 
     A node is judged against `baseline`, or else against the nodes with the same GPU models.
-    Each host in `expect` that has no snapshot becomes an error.
+    Each host in `expect` that has no snapshot becomes an error. A snapshot is stale if it is
+    over `max_age` seconds old; by default, if it is over a day older than the newest.
     """
+    if max_age is not None and not max_age >= 0:
+        raise ValueError(f"max_age must not be negative: {max_age}")
     if isinstance(expect, str):
         raise TypeError("expect takes a list of names; expand_hosts() makes one from text")
     nodes: list[Profile] = []
@@ -140,14 +97,16 @@ def compare(
         else dict.fromkeys((n.family for n in nodes), Norm([profile(baseline)]))
     )
     alike: dict[tuple[str, tuple[Difference, ...]], list[str]] = {}
-    for node in nodes:
+    for node, label, stale in zip(nodes, labels(nodes), staleness(nodes, max_age), strict=True):
         summary = f"{node.hardware}, driver {node.driver or 'unknown'}"
-        alike.setdefault((summary, tuple(norms[node.family].differences(node))), []).append(
-            node.name
+        alike.setdefault((summary, (*stale, *norms[node.family].differences(node))), []).append(
+            label
         )
     groups = [Group(summary, sorted(names), list(odd)) for (summary, odd), names in alike.items()]
     groups.sort(key=lambda group: (bool(group.differences), -len(group.nodes), group.nodes))
     failed = {error.name for error in errors}
     return Comparison(
-        groups, errors + [error for error in absent(expect, nodes) if error.name not in failed]
+        groups,
+        errors + [error for error in absent(expect, nodes) if error.name not in failed],
+        dict(sorted(Counter(check for node in nodes for check in node.unchecked).items())),
     )

@@ -2,13 +2,24 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 
-from mrcudapy import Gpu, Machine, PeerVerdict, Severity, diagnose
+from mrcudapy import ComputeMode, Diagnosis, Gpu, Machine, PeerVerdict, Severity, diagnose
 from mrcudapy.cluster.results import Difference
 
 RATES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
-# The doctor's warnings that are faults whatever the other nodes look like.
-ALWAYS_ODD = {"ecc_errors", "thermal_throttling", "power_brake"}
+# These say something of the job step that took the snapshot, and nothing of the node.
+OF_THE_JOB = {"all_hidden", "mask_misread", "mask_ignored"}
+# A node may be built so. These are judged against the other nodes, not against a GPU's siblings.
+COMPARED = {
+    "narrow_pcie",
+    "nvlink_down",
+    "low_power_limit",
+    "less_memory",
+    "prohibited",
+    "port_down",
+    "slow_port",
+}
 PEER_FAULTS = {
     "peer verification failed": (
         set(PeerVerdict) - {PeerVerdict.OK, PeerVerdict.UNSUPPORTED, PeerVerdict.UNKNOWN}
@@ -17,7 +28,7 @@ PEER_FAULTS = {
 }
 
 Readings = dict[str, dict[str, float]]
-"""By quantity, then by GPU. Unknown values are left out."""
+"""By quantity, then by GPU or port. Unknown values are left out."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,9 @@ class Profile:
     driver: str | None
     readings: Readings
     faults: list[Difference]
+    unchecked: set[str]
+    source: str | None
+    taken_at: float | None
 
     @property
     def family(self) -> tuple[str, ...]:
@@ -41,22 +55,64 @@ class Profile:
 
 
 def readings_of(gpu: Gpu) -> dict[str, float | None]:
-    status, measurement = gpu.last_status, gpu.measurement
+    status, measurement, health = gpu.last_status, gpu.measurement, gpu.health
+    # MIG mode turns the links off, and hides some of the memory.
+    whole = not gpu.mig_enabled
     return {
-        "nvlink_count": gpu.nvlink_count,
+        # NVML says "not supported" of a GPU whose links never came up.
+        "nvlink_count": (gpu.nvlink_count or 0) if whole and gpu.index is not None else None,
         "pcie_width": status.pcie_width if status else None,
         "pcie_max_generation": status.pcie_max_generation if status else None,
+        "memory_gib": gpu.total_memory / 2**30 if whole and gpu.total_memory else None,
+        "power_limit_w": (health.power_limit_w if health else None)
+        or (status.power_limit_w if status else None),
+        "usable": None if gpu.compute_mode is None else gpu.compute_mode != ComputeMode.PROHIBITED,
+        "measured": bool(measurement or gpu.measurement_error) if whole else None,
+        "tested": (gpu.self_test is not None and not gpu.self_test.skipped) if whole else None,
         **{rate: getattr(measurement, rate).median if measurement else None for rate in RATES},
     }
 
 
-def faults_of(machine: Machine) -> list[Difference]:
-    # A job step without GPUs hides them all, which says nothing about the node.
+def unreached(machine: Machine) -> list[int]:
+    """For each visible GPU, how many others it has no peer access to."""
+    peers = machine.peers
+    count = len(peers)
+    if peers.pair_count == count * (count - 1) // 2:
+        return [0] * count
+    return [sum(a != b and not peers[a, b] for b in range(count)) for a in range(count)]
+
+
+def readings_in(machine: Machine, cards: list[Gpu]) -> Readings:
+    names = {
+        gpu.uuid: f"GPU {position if gpu.index is None else gpu.index}"
+        for position, gpu in enumerate(cards)
+    }
+    readings: Readings = {"verified": {"it": machine.peer_report is not None}}
+    for gpu in cards:
+        for quantity, value in readings_of(gpu).items():
+            if value is not None:
+                readings.setdefault(quantity, {})[names[gpu.uuid]] = value
+    visible = [gpu.uuid for gpu in machine.visible]
+    if set(visible) == set(names):
+        # Negative, since more is better in every other reading.
+        readings["peers"] = {
+            names[uuid]: -count for uuid, count in zip(visible, unreached(machine), strict=True)
+        }
+    # Only a snapshot with this evidence has looked for adapters.
+    if machine.evidence.peermem_loaded is not None:
+        active = [nic for nic in machine.nics if nic.state == "active"]
+        readings["ports"] = {"it": len(active)}
+        readings["port_rate"] = {
+            f"{nic.name} port {nic.port}": nic.rate_gbit_s for nic in active if nic.rate_gbit_s
+        }
+    return readings
+
+
+def faults_of(machine: Machine, diagnosis: Diagnosis) -> list[Difference]:
     faults = [
         Difference(finding.id, f"{finding.cause}: {finding.evidence}")
-        for finding in diagnose(machine).findings
-        if finding.id in ALWAYS_ODD
-        or (finding.severity is Severity.ERROR and finding.id != "all_hidden")
+        for finding in diagnosis.findings
+        if finding.severity >= Severity.WARNING and finding.id not in OF_THE_JOB | COMPARED
     ]
     report = machine.peer_report
     if report is not None and not report.ok:
@@ -71,19 +127,26 @@ def faults_of(machine: Machine) -> list[Difference]:
     return faults
 
 
+def time_of(machine: Machine) -> float | None:
+    try:
+        return datetime.fromisoformat((machine.taken_at or "").replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
 def profile(machine: Machine) -> Profile:
     cards = [gpu for gpu in machine.gpus if gpu.parent_uuid is None]
-    readings: Readings = {}
-    for position, gpu in enumerate(cards):
-        for quantity, value in readings_of(gpu).items():
-            if value is not None:
-                readings.setdefault(quantity, {})[
-                    f"GPU {position if gpu.index is None else gpu.index}"
-                ] = value
+    diagnosis = diagnose(machine)
+    readings = readings_in(machine, cards)
+    probes = {"measurement": "measured", "self_test": "tested", "verify_peers": "verified"}
     return Profile(
         machine.name,
         [gpu.name for gpu in cards],
         machine.driver_version,
         readings,
-        faults_of(machine),
+        faults_of(machine, diagnosis),
+        {each.check for each in diagnosis.unchecked}
+        | {check for check, name in probes.items() if not all(readings.get(name, {}).values())},
+        machine.source,
+        time_of(machine),
     )

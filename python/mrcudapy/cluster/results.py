@@ -1,6 +1,6 @@
 """What comparing nodes gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Comparison:
 
     groups: list[Group]
     errors: list[NodeError]
+    unchecked: dict[str, int] = field(default_factory=dict)
+    """For each check or probe, the number of nodes whose snapshots lack it."""
 
     @property
     def odd(self) -> dict[str, list[Difference]]:

@@ -12,6 +12,7 @@ from mrcudapy.cluster.results import NodeError
 
 MAX_HOSTS = 1_000_000
 BATCH = 64
+SNAPSHOT_NAME = re.compile(r"\.json(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
 def load(path: Path) -> Machine | NodeError:
@@ -23,9 +24,16 @@ def load(path: Path) -> Machine | NodeError:
         return NodeError(str(path), "holds no .json file" if path.is_dir() else str(error.strerror))
 
 
-def load_all(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Machine | NodeError]:
+def files_in(path: Path) -> list[Path]:
+    return sorted(file for file in path.glob("*") if SNAPSHOT_NAME.search(file.name)) or [path]
+
+
+def load_all(
+    paths: Iterable[str | os.PathLike[str]] | os.PathLike[str],
+) -> Iterator[Machine | NodeError]:
     """Each file's snapshot, or why it has none. A folder stands for its .json files."""
-    files = (file for path in map(Path, paths) for file in sorted(path.glob("*.json")) or [path])
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    files = (file for path in given for file in files_in(Path(path)))
     with ThreadPoolExecutor(4) as pool:
         # In batches, so that memory does not grow with the fleet.
         while batch := list(itertools.islice(files, BATCH)):
