@@ -63,16 +63,23 @@ def ceilings() -> dict[str, float]:
     }
 
 
-def main() -> None:
+def bench() -> tuple[float, dict[str, dict[str, float]]]:
     start = time.perf_counter()
     output = subprocess.check_output([sys.executable, "-m", "mrcudapy", "bench", "0", "--json"])
-    target("the command's time, in s,", time.perf_counter() - start, at_most=3)
-    (ours,) = json.loads(output)["measurements"]
-    for name, ceiling in ceilings().items():
-        median, peak = ours[name]["median"], ours[name]["peak"]
+    return time.perf_counter() - start, json.loads(output)["measurements"][0]
+
+
+def main() -> None:
+    # In turn, because other machines on the host share its links.
+    rounds = [(*bench(), ceilings()) for _ in range(9)]
+    target("the command's time, in s,", statistics.median(each[0] for each in rounds), at_most=3)
+    for name in rounds[0][2]:
+        ours = statistics.median(each[1][name]["median"] for each in rounds)
+        ceiling = statistics.median(each[2][name] for each in rounds)
+        peak = rounds[0][1][name]["peak"]
         target(
-            f"{name} {median:.1f} (peak {peak:.1f}) over CuPy's {ceiling:.1f}",
-            median / ceiling,
+            f"{name} {ours:.1f} (peak {peak:.1f}) over CuPy's {ceiling:.1f}",
+            ours / ceiling,
             at_least=0.97,
         )
 
