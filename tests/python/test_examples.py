@@ -43,7 +43,9 @@ def test_promises_are_whole_lines_in_order(output, broken):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_the_manual(gpu, name, tmp_path, request):
-    if SIMULATOR_DIR and "verify_peers" in BLOCKS[name]:  # At full size, a step can time out.
+    if SIMULATOR_DIR and re.search(
+        "verify_peers|self_test", BLOCKS[name]
+    ):  # Too slow at full size.
         request.getfixturevalue("simulate")("h100", gpus=small("h100"))
     if "distributed" in BLOCKS[name]:
         pytest.importorskip("distributed")
