@@ -57,8 +57,10 @@ void bind_facts(AccelClass& cls) {
 }
 
 CUDAAccel* make_accel(const Annotated<"int | str | None">& mask,
-                      std::optional<bool> no_display_gpus, std::optional<bool> no_cuda) {
-    AccelFilter filter{.no_display_gpus = no_display_gpus, .no_cuda = no_cuda};
+                      std::optional<bool> no_display_gpus, std::optional<bool> no_cuda,
+                      std::optional<bool> allow_unhealthy) {
+    AccelFilter filter{
+        .no_display_gpus = no_display_gpus, .no_cuda = no_cuda, .allow_unhealthy = allow_unhealthy};
     if (py::isinstance<py::str>(mask)) {
         filter.device_mask = mask.cast<OsText>().bytes;
     } else if (!mask.is_none()) {
@@ -102,6 +104,7 @@ void bind_cuda_accel(py::module_& module) {
         py::dynamic_attr());
     cls.def(py::init(&make_accel), py::kw_only(), "device_mask"_a = py::none(),
             "no_display_gpus"_a = py::none(), "no_cuda"_a = py::none(),
+            "allow_unhealthy"_a = py::none(),
             "Each defaults to its MRCUDAPY_ variable. Raises only for a malformed mask. Cost: "
             "describe.")
         .def_property_readonly(

@@ -99,7 +99,7 @@ void bind_pool(py::module_& module) {
                      });
                  }),
              "devices"_a = py::none(), "workers_per_device"_a = 1,
-             "Over `devices`, or all visible ones. Cost: describe.")
+             "Over `devices`, or all visible ones, healthy or not. Cost: describe.")
         .def_property_readonly(
             "devices", [](const DevicePool& self) { return self.devices(); }, "Its devices.")
         .def_property_readonly("worker_count", on_self(&DevicePool::worker_count), "Its threads.")

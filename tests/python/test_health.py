@@ -41,6 +41,7 @@ FAULTS = [
     ("hgx_h100", {"status": {"recovery_action": "reset"}}, "needs_reset", ERROR),
     ("hgx_h100", {"status": {"recovery_action": "reboot"}}, "needs_reset", ERROR),
     ("hgx_h100", {"nvml": {"nvmlDeviceGetTotalEccErrors": 16}}, "needs_reset", ERROR),
+    ("hgx_h100", {"nvml": {"nvmlDeviceGetTotalEccErrors": 15}}, "gpu_failed", ERROR),
     ("hgx_h100", {"status": {"remap_failure": True}}, "remap_failed", ERROR),
     ("hgx_h100", {"status": {"remap_pending": True}}, "repair_pending", ERROR),
     ("hgx_h100", {"status": {"remap_uncorrectable": 512}}, "memory_worn_out", ERROR),
@@ -373,3 +374,50 @@ def test_the_manuals_recipes_fail_on_a_sick_machine_alone(simulate, pattern):
     gpus[0]["status"] = {"ecc_uncorrected": 1}
     simulate("hgx_h100", gpus=gpus)
     assert "ecc_errors" in run_command(*arguments, status=1, CUDA_VISIBLE_DEVICES="0").stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "count", "expected"),
+    [
+        ({"nvlinks_down": 9}, 5, "nvlink_down"),
+        ({"nvlinks_down": 18}, 8, "nvlink_down"),
+        ({"status": {"pcie_width": 4}}, 7, "narrow_pcie"),
+        ({"status": {"milliwatt_limit": 500_000}}, 7, "low_power_limit"),
+    ],
+)
+def test_a_fault_that_most_siblings_share_is_found(simulate, change, count, expected):
+    simulate("hgx_h100", gpus=changed_gpus("hgx_h100", dict.fromkeys(range(count), change)))
+    assert found(mr.diagnose()) == [(expected, WARNING)] * count
+
+
+def test_cuda_accel_skips_a_sick_gpu_unless_told(simulate):
+    plant(simulate, {"status": {"ecc_uncorrected": 3}})
+    (skipped,) = mr.CUDAAccel().skipped
+    assert (skipped.ordinal, "has faulty memory" in skipped.reason) == (0, True)
+    assert mr.CUDAAccel(allow_unhealthy=True).num_devices() == len(mr.devices()) == 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [([], 0), (["topo"], 0), (["pick"], 1), (["snapshot"], 1), (["run", "true"], 125)],
+)
+def test_no_command_outlasts_a_hung_driver(simulate, arguments, status):
+    simulate("h100", faults=[{"call": "nvmlDeviceGetFieldValues", "sleep": 999}])
+    done = run_command(*arguments[:1], "--timeout", "4s", *arguments[1:], status=status)
+    assert "no answer" in done.stdout + done.stderr or arguments == ["topo"]
+
+
+def test_strict_fails_on_a_gpu_with_no_readings(simulate):
+    plant(simulate, {"nvml": {"*": 4}})
+    assert "1 unread GPU" in run_command("doctor", "--strict", status=1).stdout
+
+
+def test_a_pipe_among_the_snapshots_is_a_row(tmp_path):
+    os.mkfifo(tmp_path / "node.json")
+    assert [row.error for row in cluster.load_all(tmp_path)] == ["it is a pipe, not a file"]
+
+
+def test_verify_mentions_a_lease(simulate):
+    simulate("hgx_h100", gpus=tiny())
+    with mr.lease():
+        assert "GPU 0 is leased" in run_command("verify").stderr

@@ -72,7 +72,7 @@ def test_each_gpu_lists_them_nearest_first(simulate):
 )
 def test_a_port_is_judged_beside_its_siblings(simulate, changes, expected):
     findings = mr.diagnose(with_adapters(simulate, **changes)).findings
-    assert [(f.id, f.severity, f.cause[:6]) for f in findings] == [
+    assert [(f.id, f.severity, f.cause.split()[1]) for f in findings] == [
         (each, mr.Severity.WARNING, "mlx5_1") for each in expected
     ]
 

@@ -20,6 +20,8 @@ struct AccelFilter {
     std::optional<bool> no_display_gpus;
     /// Leave out all, without starting CUDA. MRCUDAPY_NO_CUDA.
     std::optional<bool> no_cuda;
+    /// Keep devices that have a fault. MRCUDAPY_ALLOW_UNHEALTHY.
+    std::optional<bool> allow_unhealthy = std::nullopt;
 };
 
 struct SkippedDevice {

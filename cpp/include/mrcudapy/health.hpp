@@ -41,6 +41,8 @@ struct MRCUDAPY_API Xid {
 /// What the driver reports of a GPU's health, before any judgement. Empty means unknown. A MIG
 /// slice has its parent's.
 struct GpuHealth {
+    /// Whether any reading was answered with "fallen off the bus".
+    bool lost = false;
     /// What the driver asks for: "none", "reset", "reboot", "drain_p2p", "drain_and_reset" or
     /// "other".
     std::optional<std::string> recovery_action;

@@ -61,6 +61,11 @@ Judgement judge_driver(const Subject& it) {
 }
 
 Judgement judge_recovery(const Subject& it) {
+    if (it.health.lost) {
+        return found("gpu_failed", error, "does not answer",
+                     nvml_error_text(NVML_ERROR_GPU_IS_LOST),
+                     "Look for Xid lines in `dmesg`, check its power and cooling, and reboot.");
+    }
     const auto& action = it.health.recovery_action;
     if (!action) return unknown();
     if (action == "none") return {};

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "driver/nvml.hpp"
-#include "health/sibling_rules.hpp"
 #include "health/xids.hpp"
 
 namespace mrcudapy::detail {
@@ -64,7 +63,8 @@ void judge_count(const Machine& machine, std::optional<int> expected, Diagnosis&
 
 void judge_ports(const std::vector<Nic>& nics, Diagnosis& diagnosis) {
     for (const Nic& nic : nics) {
-        const std::string name = cat(printable(nic.name), nic.port ? cat(" port ", *nic.port) : "");
+        const std::string name =
+            cat("adapter ", printable(nic.name), nic.port ? cat(" port ", *nic.port) : "");
         if (!nic.state)
             diagnosis.unchecked.push_back(
                 {"ports", cat("the state of ", name, " could not be read")});
@@ -76,16 +76,16 @@ void judge_ports(const std::vector<Nic>& nics, Diagnosis& diagnosis) {
                  "Check its cable and the subnet manager. If it is unused by design, disable it."});
             continue;
         }
-        std::vector<double> rates;
+        double best = 0;
         for (const Nic& other : nics) {
             if (other.state == nic.state && other.board_id == nic.board_id &&
                 other.link_layer == nic.link_layer && other.rate_gbit_s)
-                rates.push_back(*other.rate_gbit_s);
+                best = std::max(best, *other.rate_gbit_s);
         }
-        if (!nic.rate_gbit_s || *nic.rate_gbit_s >= usual(rates)) continue;
+        if (!nic.rate_gbit_s || *nic.rate_gbit_s >= best) continue;
         diagnosis.findings.push_back(
             {"slow_port", warning, name + " is slower than its siblings",
-             cat(fixed(*nic.rate_gbit_s, 0), " Gb/s, where they have ", fixed(usual(rates), 0)),
+             cat(fixed(*nic.rate_gbit_s, 0), " Gb/s, where the best has ", fixed(best, 0)),
              "Check its cable, and its port on the switch."});
     }
 }

@@ -46,7 +46,8 @@ constexpr auto rules = std::to_array<Rule>({
 });
 
 std::string why_unknown(const Gpu& gpu, std::string_view check) {
-    if (!gpu.health) return "NVML's readings are not in this record";
+    if (!gpu.health)
+        return gpu.live ? "NVML gave no readings for it" : "NVML's readings are not in this record";
     const auto found = std::ranges::find(gpu.health->unread, check, &Unchecked::check);
     if (found != gpu.health->unread.end()) return found->reason;
     return gpu.last_status ? "the driver gave no reading" : "only capture() reads it";

@@ -10,7 +10,8 @@ using enum Severity;
 
 namespace {
 
-/// The siblings' usual value, if this GPU's is more than 1% short of it.
+/// The siblings' best value, if this GPU's is more than 1% short of it. Not their commonest: one
+/// fault of a baseboard can degrade most of them.
 template <class Read>
 std::optional<double> short_of(const Subject& it, const Read& read) {
     std::vector<double> values;
@@ -18,9 +19,9 @@ std::optional<double> short_of(const Subject& it, const Read& read) {
         if (const auto value = read(*sibling)) values.push_back(static_cast<double>(*value));
     }
     const auto own = read(it.gpu);
-    if (!own || values.empty() || static_cast<double>(*own) >= 0.99 * usual(values))
+    if (!own || values.empty() || static_cast<double>(*own) >= 0.99 * std::ranges::max(values))
         return std::nullopt;
-    return usual(values);
+    return std::ranges::max(values);
 }
 
 std::optional<int> width_of(const Gpu& gpu) {
@@ -35,12 +36,6 @@ std::optional<double> power_limit_of(const Gpu& gpu) {
 
 }  // namespace
 
-double usual(const std::vector<double>& values) {
-    return std::ranges::max(values, {}, [&](double value) {
-        return std::pair(std::ranges::count(values, value), value);
-    });
-}
-
 // A lower generation is not judged: links slow down at idle.
 Judgement judge_pcie_width(const Subject& it) {
     const auto& attributes = it.gpu.attributes;
@@ -51,7 +46,7 @@ Judgement judge_pcie_width(const Subject& it) {
     if (!width) return unknown();
     if (const auto others = short_of(it, width_of)) {
         return found("narrow_pcie", warning, "has a narrow PCIe link",
-                     cat("x", *width, ", where its siblings have x", fixed(*others, 0)),
+                     cat("x", *width, ", where the best of its siblings has x", fixed(*others, 0)),
                      "Reseat the card, or check the slot's wiring and risers.");
     }
     if (width >= it.status.pcie_max_width || it.health.virtualization.value_or("none") != "none")
@@ -69,9 +64,15 @@ Judgement judge_nvlinks(const Subject& it) {
     };
     if (!it.gpu.index) return unknown();
     const auto others = short_of(it, links);
+    if (!others && links(it.gpu) == 0 && it.health.fabric_state == "completed" &&
+        it.siblings.size() > 1) {
+        return found("nvlink_down", warning, "has no active NVLink",
+                     "yet it has joined an NVLink fabric",
+                     "Check Fabric Manager's log, and reset the GPUs.");
+    }
     if (!others) return {};
     return found("nvlink_down", warning, "has fewer NVLinks than its siblings",
-                 cat(*links(it.gpu), " active, where they have ", fixed(*others, 0)),
+                 cat(*links(it.gpu), " active, where the best has ", fixed(*others, 0)),
                  "Reset it, and check its bridges or Fabric Manager's log.");
 }
 
@@ -81,7 +82,7 @@ Judgement judge_power_limit(const Subject& it) {
     const auto others = short_of(it, power_limit_of);
     if (!others) return {};
     return found("low_power_limit", warning, "has a lower power limit than its siblings",
-                 cat(fixed(*limit, 0), " W, where they have ", fixed(*others, 0), " W"),
+                 cat(fixed(*limit, 0), " W, where the best has ", fixed(*others, 0), " W"),
                  "An administrator can raise it with `nvidia-smi -pl`. If that fails, check its "
                  "power cables.");
 }
@@ -94,7 +95,7 @@ Judgement judge_memory_size(const Subject& it) {
     });
     if (!others) return {};
     return found("less_memory", warning, "has less memory than its siblings",
-                 cat(format_bytes(*it.gpu.total_memory), ", where they have ",
+                 cat(format_bytes(*it.gpu.total_memory), ", where the best has ",
                      format_bytes(static_cast<std::uint64_t>(std::min(*others, 0x1p63)))),
                  "Check that their ECC modes agree.");
 }

@@ -14,7 +14,4 @@ Judgement judge_nvlinks(const Subject& it);
 Judgement judge_power_limit(const Subject& it);
 Judgement judge_memory_size(const Subject& it);
 
-/// The commonest; of equally common ones, the greatest. `values` must not be empty.
-double usual(const std::vector<double>& values);
-
 }  // namespace mrcudapy::detail

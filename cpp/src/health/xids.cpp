@@ -24,9 +24,11 @@ constexpr std::string_view program = "program";
 constexpr auto catalogue = std::to_array<Known>({
     {13, "graphics engine exception", program},
     {31, "memory page fault", program},
+    {32, "corrupt command stream", ""},
     {43, "channel stopped", program},
     {45, "preemptive cleanup", program},
     {48, "double-bit ECC error", hardware},
+    {62, "microcontroller halt", ""},
     {63, "memory row or page set aside", ""},
     {64, "failure to set memory aside", hardware},
     {68, "video decoder exception", program},
@@ -40,6 +42,14 @@ constexpr auto catalogue = std::to_array<Known>({
     {120, "GSP error", hardware},
     {121, "C2C link error", ""},
     {140, "unrecovered ECC error", hardware},
+    {143, "initialization error", ""},
+    {144, "NVLink SAW error", ""},
+    {145, "NVLink RLW error", ""},
+    {146, "NVLink TLW error", ""},
+    {147, "NVLink TREX error", ""},
+    {148, "NVLink NVLPW error", ""},
+    {149, "NVLink NETIR error", ""},
+    {150, "NVLink MSE error", ""},
     {154, "recovery action changed", ""},
 });
 

@@ -35,6 +35,7 @@ template <>
 struct Fields<GpuHealth> {
     using T = GpuHealth;
     static constexpr std::tuple list{
+        field("lost", &T::lost, "Whether any reading was answered with 'fallen off the bus'."),
         field("recovery_action", &T::recovery_action,
               "What the driver asks for: 'none', 'reset', 'reboot', 'drain_and_reset'..."),
         field("remapped_correctable", &T::remapped_correctable,

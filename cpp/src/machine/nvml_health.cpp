@@ -24,6 +24,7 @@ public:
 
     /// `check` is null for a reading that no rule needs.
     bool ok(const char* check, int code) {
+        if (code == NVML_ERROR_GPU_IS_LOST) health_.lost = true;
         if (code == NVML_ERROR_RESET_REQUIRED && health_.recovery_action.value_or("none") == "none")
             health_.recovery_action = "reset";
         if (code != NVML_SUCCESS && check != nullptr &&

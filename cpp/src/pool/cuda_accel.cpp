@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "driver/runtime.hpp"
 #include "mrcudapy/errors.hpp"
+#include "mrcudapy/machine.hpp"
 #include "os/process.hpp"
 #include "topology/peer_query.hpp"
 
@@ -63,6 +64,15 @@ std::string describe(const Device& device) {
     return text;
 }
 
+/// The first fault of each GPU that has one, by UUID.
+std::map<std::string, std::string> known_faults() {
+    std::map<std::string, std::string> causes;
+    for (const Gpu& gpu : scan().gpus) {
+        for (const Finding& fault : gpu.faults()) causes.try_emplace(gpu.uuid, fault.cause);
+    }
+    return causes;
+}
+
 }  // namespace
 
 CUDAAccel::CUDAAccel(const AccelFilter& filter, OnInterrupt on_interrupt)
@@ -79,6 +89,8 @@ CUDAAccel::CUDAAccel(const AccelFilter& filter, OnInterrupt on_interrupt)
     } catch (const CudaError& error) {
         skipped_.push_back({.reason = error.what()});
     }
+    const bool allow_unhealthy = flag(filter.allow_unhealthy, "MRCUDAPY_ALLOW_UNHEALTHY");
+    const auto faults = count == 0 || allow_unhealthy ? decltype(known_faults()){} : known_faults();
     for (int ordinal = 0; ordinal < count; ++ordinal) {
         try {
             if (!in_mask(mask, ordinal)) {
@@ -88,6 +100,8 @@ CUDAAccel::CUDAAccel(const AccelFilter& filter, OnInterrupt on_interrupt)
                 skipped_.push_back({ordinal, "its compute mode is prohibited"});
             } else if (no_display && device.kernel_timeout()) {
                 skipped_.push_back({ordinal, "it has a kernel timeout, so it may drive a display"});
+            } else if (faults.contains(device.uuid())) {
+                skipped_.push_back({ordinal, faults.at(device.uuid())});
             } else {
                 devices_.push_back(device);
             }

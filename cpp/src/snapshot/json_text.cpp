@@ -57,8 +57,8 @@ public:
         message.remove_prefix(message.find(']') + 2);
         const bool cut = message.find("unexpected end of input") != std::string_view::npos ||
                          message.find("missing closing quote") != std::string_view::npos;
-        stop(cat(cut ? "the text is cut short: " : "not valid JSON: ",
-                 printable(message.substr(0, 200))));
+        if (cut) stop("the text is cut short. Was it still being written, or the disk full?");
+        stop(cat("not valid JSON: ", printable(message.substr(0, 200))));
     }
 
 private:

@@ -42,23 +42,20 @@ def unchecked(machine: Machine, diagnosis: Diagnosis) -> list[tuple[Text, Text]]
     ]
 
 
-def objections(machine: Machine, diagnosis: Diagnosis) -> tuple[int, int]:
-    """How many warnings there are, and how many self-tests were skipped."""
-    return (
-        sum(finding.severity is Severity.WARNING for finding in diagnosis.findings),
-        sum(
+def objections(machine: Machine, diagnosis: Diagnosis) -> dict[str, int]:
+    """What --strict fails on."""
+    return {
+        "warning": sum(finding.severity is Severity.WARNING for finding in diagnosis.findings),
+        "skipped self-test": sum(
             gpu.self_test is not None and gpu.self_test.skipped is not None for gpu in machine.gpus
         ),
-    )
+        "unread GPU": sum(gpu.health is None for gpu in machine.gpus),
+    }
 
 
 def verdict(machine: Machine, diagnosis: Diagnosis, *, ok: bool) -> Text:
-    warnings, skipped = objections(machine, diagnosis)
-    counts = {
-        "error": sum(finding.severity is Severity.ERROR for finding in diagnosis.findings),
-        "warning": warnings,
-        "skipped self-test": skipped,
-    }
+    errors = sum(finding.severity is Severity.ERROR for finding in diagnosis.findings)
+    counts = {"error": errors} | objections(machine, diagnosis)
     found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     words = [f"{found}."] if found else []
     if missed := len({each.check for each in diagnosis.unchecked}):
@@ -77,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
     if args.deep:
         machine = with_self_tests(machine, args.timeout, force=args.force)
         diagnosis = diagnose(machine, expect_gpus=args.expect_gpus)
-    ok = diagnosis.ok and not (args.strict and any(objections(machine, diagnosis)))
+    ok = diagnosis.ok and not (args.strict and any(objections(machine, diagnosis).values()))
     if args.json:
         tests = [gpu.self_test for gpu in machine.gpus if gpu.self_test is not None]
         print_json(diagnosis_json(diagnosis) | {"ok": ok, "self_tests": tests})

@@ -9,6 +9,8 @@ import mrcudapy
 from mrcudapy.cli import units
 from mrcudapy.cli.output import printable
 
+TIMEOUT = 30.0
+
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
@@ -44,13 +46,19 @@ def add_requirements(parser: argparse.ArgumentParser) -> None:
     add("--peer-access", action="store_true", help="only GPUs that can all reach each other")
     add("--allow-unhealthy", action="store_true", help="take a GPU even if it has a fault")
     add("--indices", action="store_true", help="name GPUs by number, not by UUID")
+    add_timeout(parser)
 
 
-def add_timeout(parser: argparse.ArgumentParser, scope: str) -> None:
+def add_timeout(
+    parser: argparse.ArgumentParser,
+    scope: str = "how long to wait for the driver",
+    dest: str = "timeout",
+) -> None:
     parser.add_argument(
         "--timeout",
+        dest=dest,
         type=units.duration,
-        default=30.0,
+        default=TIMEOUT,
         metavar="TIME",
         help=f"{scope} (default: 30s)",
     )
@@ -85,6 +93,7 @@ def build() -> argparse.ArgumentParser:
     )
     add_json(parser)
     add_source(parser)
+    add_timeout(parser, dest="report_timeout")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(
@@ -103,13 +112,14 @@ def build() -> argparse.ArgumentParser:
         "gpus", nargs="*", metavar="GPU", help="an ordinal, UUID prefix or PCI address"
     )
     show.add_argument("--attributes", action="store_true", help="list every CUDA attribute too")
-    command("topo", "how the GPUs are linked")
+    add_timeout(show)
+    add_timeout(command("topo", "how the GPUs are linked"))
     doctor = command("doctor", "whether CUDA works and each GPU is healthy, and what to do if not")
     doctor.add_argument(
-        "--strict", action="store_true", help="fail on warnings too, and if --deep skips a GPU"
+        "--strict", action="store_true", help="fail on warnings too, and on a GPU left unchecked"
     )
     doctor.add_argument("--expect-gpus", type=int, metavar="N", help="fail if fewer GPUs work")
-    add_timeout(doctor, "how long to wait for the driver")
+    add_timeout(doctor)
     add_deep(doctor)
     snapshot = command("snapshot", "save the machine as JSON")
     snapshot.add_argument(
@@ -184,6 +194,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--from and --example exclude each other")
     if given and not args.reads:
         parser.error(f"{args.command} takes neither --from nor --example")
+    if args.command != "report" and args.report_timeout != TIMEOUT:
+        parser.error("--timeout goes after the command")
     if getattr(args, "force", False) and not args.deep:
         parser.error("--force needs --deep")
     return args

@@ -13,7 +13,7 @@ from mrcudapy import (
     visible_devices_value,
 )
 from mrcudapy.cli.output import print_json, printable
-from mrcudapy.cli.source import chosen_machine
+from mrcudapy.cli.source import answering, chosen_machine
 
 
 def requirements(args: argparse.Namespace) -> Requirements:
@@ -42,7 +42,7 @@ def name_the_sick(machine: Machine, need: Requirements) -> None:
 
 def run(args: argparse.Namespace) -> int:
     need = requirements(args)
-    machine = chosen_machine(args, scan)
+    machine = answering(chosen_machine(args, lambda: scan(args.timeout)))
     try:
         gpus = select(need, machine)
     except SelectionError as error:

@@ -15,8 +15,9 @@ from mrcudapy.cli.terminal import console, heading, labelled, links_summary, sho
 BAR_WIDTH = 10
 
 
-def status_of(gpu: Gpu) -> GpuStatus | None:
-    return gpu.status() if gpu.live else gpu.last_status
+def status_of(machine: Machine, gpu: Gpu) -> GpuStatus | None:
+    """A driver that hung the helper is not asked again from this process."""
+    return gpu.status() if gpu.live and not machine.evidence.helper_problem else gpu.last_status
 
 
 def free_bar(gpu: Gpu) -> Text:
@@ -32,7 +33,7 @@ def free_bar(gpu: Gpu) -> Text:
 def gpu_table(machine: Machine) -> Table:
     rows = table(">GPU", "Name", ">CC", ">Free", ">Total", "", ">Load", ">NVLinks")
     for gpu in machine.visible:
-        status = status_of(gpu)
+        status = status_of(machine, gpu)
         load = None if status is None or status.load_percent is None else f"{status.load_percent}%"
         rows.add_row(
             text(gpu.ordinal, "bold red" if gpu.faults else "bold cyan"),
@@ -85,6 +86,8 @@ def remarks(machine: Machine) -> list[tuple[Text, Text]]:
     for gpu in machine.visible:
         if holders := ", ".join(map(holder_text, holders_of(gpu))):
             rows.append((text("leased", "magenta"), text(f"GPU {gpu.ordinal}: {holders}")))
+    if machine.visible and (problem := machine.evidence.helper_problem):
+        rows.append((text("failed", "bold red"), text(problem)))
     if machine.visible:
         rows += [(text("mask", "yellow"), text(note)) for note in machine.mask_notes]
     if any(gpu.free_memory_source == "MemAvailable" for gpu in machine.visible):
@@ -98,14 +101,14 @@ def report_json(machine: Machine) -> dict[str, object]:
     """The snapshot, with each GPU's latest status, faults and holders, and the diagnosis."""
     document = json.loads(machine.to_json())
     for entry, gpu in zip(document["gpus"], machine.gpus, strict=True):
-        entry["last_status"] = status_of(gpu)
+        entry["last_status"] = status_of(machine, gpu)
         entry["faults"] = gpu.faults
         entry["lease_holders"] = holders_of(gpu)
     return {**document, "diagnosis": diagnosis_json(diagnosis_of(machine))}
 
 
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, scan)
+    machine = chosen_machine(args, lambda: scan(args.report_timeout))
     if args.json:
         print_json(report_json(machine))
         return 0

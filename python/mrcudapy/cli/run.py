@@ -12,6 +12,7 @@ from typing import NoReturn
 from mrcudapy import Gpu, Lease, SelectionError, lease, scan, visible_devices_indices
 from mrcudapy.cli.output import counted
 from mrcudapy.cli.pick import name_the_sick, requirements
+from mrcudapy.cli.source import answering
 
 
 def acquire(args: argparse.Namespace) -> Lease:
@@ -45,8 +46,8 @@ def run(args: argparse.Namespace) -> NoReturn:
     path = shutil.which(program[0])
     if path is None:
         raise ValueError(f"{program[0]!r} is not a program that can be run")
+    machine = answering(scan(args.timeout))
     held = acquire(args)
-    machine = scan()
     name_the_sick(machine, requirements(args))
     environment = {**os.environ, **held.environ}
     if args.indices:

@@ -132,7 +132,7 @@ def gpu_json(gpu: Gpu) -> dict[str, object]:
 
 
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, capture)
+    machine = chosen_machine(args, lambda: capture(args.timeout))
     gpus = chosen_gpus(machine, args.gpus)
     if args.json:
         print_json({"gpus": [gpu_json(gpu) for gpu in gpus]})

@@ -54,6 +54,7 @@ def save(machine: Machine, target: str) -> None:
 
 def run(args: argparse.Namespace) -> int:
     machine, failed = probed(chosen_machine(args, lambda: capture(args.timeout)), args)
+    live = machine.live
     if args.anonymize:
         machine = machine.anonymized()
     if args.name is not None:
@@ -67,4 +68,6 @@ def run(args: argparse.Namespace) -> int:
             f"mrcudapy: {' and '.join(failed)} did not pass. The snapshot records why.",
             file=sys.stderr,
         )
-    return 1 if failed else 0
+    if problem := live and machine.evidence.helper_problem:
+        print(printable(f"mrcudapy: the snapshot is incomplete: {problem}"), file=sys.stderr)
+    return 1 if failed or problem else 0

@@ -14,6 +14,13 @@ def chosen_machine(args: argparse.Namespace, live: Callable[[], Machine]) -> Mac
     return live()
 
 
+def answering(machine: Machine) -> Machine:
+    """For a command that hands out GPUs: one whose driver hangs must not be among them."""
+    if machine.live and (problem := machine.evidence.helper_problem):
+        raise RuntimeError(f"{problem}. `mrcudapy doctor` says more")
+    return machine
+
+
 def chosen_gpus(machine: Machine, names: Sequence[str]) -> list[Gpu]:
     """The GPUs named, or all that are visible."""
     return [machine.find(name) for name in names] if names else machine.visible

@@ -98,7 +98,7 @@ def draw(machine: Machine) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    machine = chosen_machine(args, scan)
+    machine = chosen_machine(args, lambda: scan(args.timeout))
     peers = machine.peers
     if args.json:
         print_json(

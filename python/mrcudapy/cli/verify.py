@@ -1,10 +1,11 @@
 """`mrcudapy verify`: a heat map of peer links that were really tried."""
 
 import argparse
+import sys
 
 from rich.text import Text
 
-from mrcudapy import Machine, PeerCheck, PeerReport, PeerVerdict, scan
+from mrcudapy import Machine, PeerCheck, PeerReport, PeerVerdict, lease_holders, scan
 from mrcudapy.cli.grid import grid
 from mrcudapy.cli.output import counted, print_json
 from mrcudapy.cli.probing import verify_all
@@ -93,6 +94,9 @@ def run(args: argparse.Namespace) -> int:
         raise RuntimeError(f"there is no GPU to verify. {why[0].upper()}{why[1:]}")
     if args.gpus and not machine.live:
         raise ValueError("a snapshot's verdicts are shown whole; name no GPU")
+    for gpu in gpus if machine.live else []:
+        if lease_holders(gpu):
+            print(f"mrcudapy: GPU {gpu.ordinal} is leased, so rates may be low", file=sys.stderr)
     report = verify_all(gpus, args.timeout) if machine.live else machine.peer_report
     if report is None:
         raise ValueError("this snapshot holds no verdicts; take one with `snapshot --verify`")

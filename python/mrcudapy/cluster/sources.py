@@ -16,6 +16,8 @@ SNAPSHOT_NAME = re.compile(r"\.json(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
 def load(path: Path) -> Machine | NodeError:
+    if path.is_fifo() and SNAPSHOT_NAME.search(path.name):  # `fleet <(...)` has no such name.
+        return NodeError(str(path), "it is a pipe, not a file")
     try:
         return Machine.load(path)
     except SnapshotError as error:
