@@ -27,6 +27,7 @@ def compile_ptx(source: Path) -> str:
         ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
     )
     flags = [b"-arch=compute_50", b"-std=c++17", b"-I" + bytes(source.parent)]
+    flags.append(b"-I" + bytes(SOURCES.parent / "include"))
     if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
         sys.exit(fetch(nvrtc, program, "ProgramLog"))
     return fetch(nvrtc, program, "PTX")

@@ -3,6 +3,7 @@
 import argparse
 import ast
 import difflib
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,19 @@ class _CuPyStream(typing.Protocol):
     @property
     def ptr(self) -> int: "The handle."
 StreamLike: typing.TypeAlias = int | _StreamProtocol | _TorchStream | _CuPyStream
+@typing.type_check_only
+class _DLPack(typing.Protocol):
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+@typing.type_check_only
+class _CudaArrayInterface(typing.Protocol):
+    @property
+    def __cuda_array_interface__(self) -> collections.abc.Mapping[str, object]: ...
+@typing.type_check_only
+class _Tensor(typing.Protocol):
+    def is_pinned(self) -> bool: "As PyTorch's has."
+_CudaArray: typing.TypeAlias = _DLPack | _CudaArrayInterface
+_Out = typing.TypeVar("_Out", bound=_CudaArray)
+_HostOut = typing.TypeVar("_HostOut", bound=numpy.ndarray | _Tensor)
 """
 MACHINERY = {
     "__array__",  # It only raises, so a checker should not take a DeviceArray for an ArrayLike.
@@ -49,6 +63,7 @@ SPELLINGS = {
     "os.PathLike |": "os.PathLike[str] |",
     "*args)": "*args: object)",
     "builtins.object": "object",
+    " CudaArray": " _CudaArray",
     ", **kwargs)": ")",  # They exist only to suggest the nearest name.
 }
 
@@ -64,7 +79,7 @@ def stubgen() -> str:
             "import sys, mrcudapy._core as core, pybind11_stubgen;"
             "core.__name__ = 'mrcudapy'; sys.modules['mrcudapy'] = core;"
             "pybind11_stubgen.main(['mrcudapy', '--exit-code', '-o', sys.argv[1],"
-            "'--ignore-unresolved-names', '_[TR]|StreamLike'])"
+            "'--ignore-unresolved-names', '_[TR]|StreamLike|CudaArray|HostArray'])"
         )
         subprocess.run([sys.executable, "-c", script, folder], check=True)
         return (Path(folder) / "mrcudapy.pyi").read_text()
@@ -84,6 +99,33 @@ def param_overloads(method: ast.FunctionDef) -> list[ast.stmt]:
         )
     method.decorator_list = [ast.Name("typing.overload")]
     return [*overloads, method]
+
+
+def out_overloads(function: ast.FunctionDef) -> list[ast.stmt]:
+    """A function that returns `out` if it is given gets one overload with it, and one without."""
+    text = ast.unparse(function)
+    new, given = (
+        ("DeviceArray", "_Out") if function.name == "upload" else ("numpy.ndarray", "_HostOut")
+    )
+    return [
+        node
+        for out, result in [("None=None", new), (given, given)]
+        for node in parse(
+            "@typing.overload\n"
+            + re.sub(
+                r"\) -> .*:",
+                f") -> {result}:",
+                re.sub(r"out: [^=]*=None", f"out: {out}", text),
+                count=1,
+            )
+        )
+    ]
+
+
+def fix_function(function: ast.FunctionDef) -> list[ast.stmt]:
+    if function.name == "param":
+        return param_overloads(function)
+    return out_overloads(function) if function.name in ("upload", "download") else [function]
 
 
 def enum_body(cls: type[mrcudapy.Attribute]) -> list[ast.stmt]:
@@ -117,7 +159,7 @@ def fix_member(node: ast.stmt, cls: type) -> list[ast.stmt]:
         return []
     if node.name == "__eq__":
         return parse("def __eq__(self, other: object, /) -> bool: ...")
-    return param_overloads(node) if node.name == "param" else [node]
+    return fix_function(node)
 
 
 def fix_class(node: ast.ClassDef) -> ast.ClassDef:
@@ -147,7 +189,7 @@ def generate() -> str:
         if isinstance(node, ast.ClassDef):
             body.append(fix_class(node))
         elif isinstance(node, ast.FunctionDef):
-            body.append(node)
+            body += fix_function(node)
     for function in ast.walk(ast.Module(body, [])):
         if isinstance(function, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(function):
             function.body[0] = ast.Expr(ast.Constant(ast.get_docstring(function)))

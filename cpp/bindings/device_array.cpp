@@ -1,10 +1,11 @@
 #include "mrcudapy/device_array.hpp"
 
 #include "memory/dlpack.hpp"
+#include "memory/dtype_kinds.hpp"
 #include "support/classes.hpp"
-#include "support/numpy_arrays.hpp"
+#include "support/numpy_dtypes.hpp"
 #include "support/stream_like.hpp"
-#include "support/task_options.hpp"
+#include "support/transfers.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -17,16 +18,33 @@ using IntPair = std::pair<int, int>;
 
 py::tuple shape_of(const DeviceArray& array) { return py::cast(array.shape()); }
 
-NdArray download(const DeviceArray& self, const Annotated<"numpy.ndarray | None">& out,
-                 const OptionalStream& stream) {
-    const Stream named = stream_from(stream);
-    if (!out.is_none() && !py::isinstance<py::array>(out))
-        throw py::type_error("out must be a NumPy array");
-    py::array target = out.is_none() ? py::array(numpy_dtype(self.dtype()), self.shape())
-                                     : py::reinterpret_borrow<py::array>(out);
-    const MutableHostView view = mutable_view_of(target);
-    without_gil([&] { self.download(view, named); });
-    return py::object(target);
+DeviceArray view_at(const DeviceArray& self, const Annotated<"typing.SupportsIndex | slice">& key) {
+    const Shape& shape = self.shape();
+    const py::ssize_t rows = shape.empty() ? 0 : shape[0];
+    if (py::isinstance<py::slice>(key)) {
+        py::ssize_t begin = 0;
+        py::ssize_t end = 0;
+        py::ssize_t step = 0;
+        py::ssize_t count = 0;
+        if (!key.cast<py::slice>().compute(rows, &begin, &end, &step, &count))
+            throw py::error_already_set();
+        if (step != 1) throw py::value_error("a view is contiguous, so its slice can have no step");
+        return self.slice(begin, begin + count);
+    }
+    if (PyIndex_Check(key.ptr()) == 0 || PyBool_Check(key.ptr()))
+        throw py::type_error("a DeviceArray takes one integer or one slice, for its first axis");
+    const auto index = key.cast<Integer>().as<std::int64_t, std::out_of_range>("index");
+    return self[index < 0 && index >= -rows ? index + rows : index];
+}
+
+DeviceArray reshape_to(const DeviceArray& self, const Sizes& shape, const py::Args<Integer>& more) {
+    std::vector<Integer> sizes = as_list(shape);
+    for (const py::handle size : more) {
+        if (PyIndex_Check(size.ptr()) == 0 || shape.index() != 0)
+            throw py::type_error("reshape takes one shape, or several integers");
+        sizes.push_back(size.cast<Integer>());
+    }
+    return self.reshape(narrow<std::int64_t>(sizes, "shape"));
 }
 
 template <class Managed>
@@ -46,8 +64,10 @@ Annotated<"typing_extensions.CapsuleType"> export_dlpack(const DeviceArray& self
                                                          std::optional<IntPair> max_version,
                                                          std::optional<IntPair> dl_device,
                                                          std::optional<bool> copy) {
+    if (self.dtype() == DType::record)
+        throw py::buffer_error("DLPack has no records. cupy.asarray() takes them");
     if (dl_device == IntPair(kDLCPU, 0) && copy != false) {
-        const py::object host = download(self, py::object(py::none()), py::object(py::none()));
+        const py::object host = download_to(self, py::none(), 0, false, true);
         return call_python(host.attr("__dlpack__"), py::tuple(),
                            max_version ? py::dict("max_version"_a = max_version) : py::dict());
     }
@@ -66,13 +86,19 @@ Annotated<"typing_extensions.CapsuleType"> export_dlpack(const DeviceArray& self
 }
 
 Annotated<"dict[str, builtins.object]"> cuda_array_interface(const DeviceArray& self) {
+    if (self.dtype() != DType::record && !detail::is_numpys(self.dtype()))
+        throw py::attribute_error("the array interface has no " + self.element_type().name() +
+                                  "; use from_dlpack()");
+    const py::dtype dtype = numpy_dtype(self.element_type());
     // Some consumers ignore "stream", so the data is ready before they see it.
     const auto address =
         reinterpret_cast<std::uintptr_t>(without_gil([&] { return self.ptr_when_ready(); }));
-    return py::object(py::dict("version"_a = 3, "shape"_a = shape_of(self),
-                               "typestr"_a = numpy_dtype(self.dtype()).attr("str"),
-                               "data"_a = py::make_tuple(address, false), "strides"_a = py::none(),
-                               "stream"_a = py::none()));
+    const py::dict interface("version"_a = 3, "shape"_a = shape_of(self),
+                             "typestr"_a = dtype.attr("str"),
+                             "data"_a = py::make_tuple(address, false), "strides"_a = py::none(),
+                             "stream"_a = py::none());
+    if (dtype.has_fields()) interface["descr"] = dtype.attr("descr");
+    return py::object(interface);
 }
 
 void bind_properties(ArrayClass& cls) {
@@ -83,7 +109,7 @@ void bind_properties(ArrayClass& cls) {
            "Its dimensions.")
         .def_property_readonly(
             "dtype", [](const DeviceArray& self)->Annotated<"numpy.dtype[numpy.generic]"> {
-                return py::object(numpy_dtype(self.dtype()));
+                return py::object(numpy_dtype(self.element_type()));
             },
             "Its element type.")
         .def_property_readonly(
@@ -108,7 +134,7 @@ void bind_properties(ArrayClass& cls) {
         .def("__bool__", [](const DeviceArray&) { return true; })
         .def("__repr__", [](const DeviceArray& self) {
             return py::str("<DeviceArray {} {} on device {}>")
-                .format(shape_of(self), dtype_info(self.dtype()).name, self.device().ordinal());
+                .format(shape_of(self), self.element_type().name(), self.device().ordinal());
         });
 }
 
@@ -122,20 +148,38 @@ void bind_device_array(py::module_& module) {
     bind_properties(cls);
     cls.def_static(
            "empty",
-           [](const std::variant<Integer, std::vector<Integer>>& shape, const DTypeLike& dtype,
-              const std::optional<DeviceLike>& device, const OptionalStream& stream) {
+           [](const Sizes& shape, const DTypeLike& dtype, const std::optional<DeviceLike>& device,
+              const OptionalStream& stream) {
                const Stream named = stream_from(stream);
-               const DType type = dtype_from(dtype);
+               const ElementType type = element_type_from(dtype);
                const Shape sizes = narrow<std::int64_t>(as_list(shape), "shape");
                return without_gil(
                    [&] { return DeviceArray::empty(sizes, type, resolve(device), named); });
            },
            "shape"_a, "dtype"_a, "device"_a = py::none(), py::kw_only(), "stream"_a = py::none(),
            "A new array whose contents are undefined. `stream` is as for `upload`. Cost: use.")
-        .def("download", download, "out"_a = py::none(), py::kw_only(), "stream"_a = py::none(),
-             "Wait for work on it, then copy it into `out` or a new array. Cost: use.\n\n"
-             "If it has been exported, that is all work on the device, or else just that on "
-             "`stream`.")
+        .def(
+            "download",
+            [](const DeviceArray& self, const Annotated<"HostArray | None">& out,
+               const OptionalStream& stream, bool pinned, bool wait) -> NdArray {
+                return download_to(self, out, stream_from(stream), pinned, wait);
+            },
+            "out"_a = py::none(), py::kw_only(), "stream"_a = py::none(), "pinned"_a = false,
+            "wait"_a = true,
+            "Wait for work on it, then copy it into `out` or a new array. Cost: use.\n\n"
+            "If it has been exported, that is all work on the device, or else just that on\n"
+            "`stream`. The arguments are those of `mrcudapy.download`.")
+        .def("__getitem__", view_at, "key"_a, py::pos_only(),
+             "A view along the first axis, which shares its memory and its order of use.")
+        .def(
+            "__iter__",
+            [](const py::object& self)->Annotated<"collections.abc.Iterator[DeviceArray]"> {
+                const py::module_ builtins = py::module_::import("builtins");
+                return builtins.attr("map")(self.attr("__getitem__"),
+                                            builtins.attr("range")(py::len(self)));
+            })
+        .def("reshape", reshape_to, "shape"_a,
+             "A view with as many elements. One size may be -1, for whatever is left.")
         .def(
             "__array__",
             [](const DeviceArray&, const Ignored&, const Ignored&)->Annotated<"typing.NoReturn"> {
@@ -157,29 +201,6 @@ void bind_device_array(py::module_& module) {
              [](const DeviceArray& self) { return IntPair(kDLCUDA, self.device().ordinal()); })
         .def_property_readonly("__cuda_array_interface__", cuda_array_interface,
                                "Share the memory, once our work on it has finished. Cost: use.");
-
-    module.def(
-        "upload",
-        [](const ArrayLike& source, const std::optional<DeviceLike>& device,
-           const Annotated<"numpy.typing.DTypeLike | None">& dtype, const OptionalStream& stream) {
-            const Stream named = stream_from(stream);
-            if (py::isinstance<DeviceArray>(source))
-                throw py::type_error("this array is on a device already; use its to()");
-            std::optional<DType> target;
-            if (!dtype.is_none()) target = dtype_from(dtype);
-            const py::array array = as_array(source, target);
-            const HostView view = view_of(array);
-            return with_options([&] { return upload(view, resolve(device), target, named); });
-        },
-        "array"_a, "device"_a = py::none(), "dtype"_a = py::none(), py::kw_only(),
-        "stream"_a = py::none(),
-        "Copy a buffer, nested list or number to a device, and return when it is there. Cost: "
-        "use.\n\n"
-        "Without `dtype`, float64 and int64 become the options' types and others stay. Converts "
-        "as\n"
-        "NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError.\n"
-        "`stream` gives the device if that is None, and makes the call safe beside a graph "
-        "capture.");
 }
 
 }  // namespace mrcudapy::bindings

@@ -13,8 +13,6 @@
 namespace mrcudapy::bindings {
 namespace {
 
-using Sizes = std::variant<Integer, std::vector<Integer>>;
-
 KernelArg from_integer(const py::handle& number) {
     const auto wide = number.cast<Integer>();
     if (wide.fits<std::int64_t>()) return wide.value;

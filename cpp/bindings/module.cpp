@@ -26,6 +26,7 @@ PYBIND11_MODULE(_core, module) {
     bind_cuda_stream(module);
     bind_memory_cache(module);
     bind_device_array(module);
+    bind_transfer(module);
     bind_kernel(module);
     bind_pool(module);
     bind_cuda_accel(module);

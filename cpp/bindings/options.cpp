@@ -37,7 +37,7 @@ DType type_from(const char* option, const py::handle& value) {
         if (const auto known = parse_option_type(value.cast<OsText>().bytes)) return *known;
     }
     try {
-        return dtype_from(value);
+        return element_type_from(value).dtype();
     } catch (const std::exception&) {
         throw py::value_error(
             py::str("{} cannot be {!r}: that is not a type that it takes").format(option, value));

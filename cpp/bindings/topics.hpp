@@ -16,6 +16,7 @@ void bind_options(pybind11::module_& module);
 void bind_cuda_stream(pybind11::module_& module);
 void bind_memory_cache(pybind11::module_& module);
 void bind_device_array(pybind11::module_& module);
+void bind_transfer(pybind11::module_& module);
 void bind_kernel(pybind11::module_& module);
 void bind_placement(pybind11::module_& module);
 void bind_pool(pybind11::module_& module);

@@ -34,6 +34,24 @@ class _CuPyStream(typing.Protocol):
         "The handle."
 
 StreamLike: typing.TypeAlias = int | _StreamProtocol | _TorchStream | _CuPyStream
+
+@typing.type_check_only
+class _DLPack(typing.Protocol):
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@typing.type_check_only
+class _CudaArrayInterface(typing.Protocol):
+    @property
+    def __cuda_array_interface__(self) -> collections.abc.Mapping[str, object]: ...
+
+@typing.type_check_only
+class _Tensor(typing.Protocol):
+    def is_pinned(self) -> bool:
+        "As PyTorch's has."
+
+_CudaArray: typing.TypeAlias = _DLPack | _CudaArrayInterface
+_Out = typing.TypeVar("_Out", bound=_CudaArray)
+_HostOut = typing.TypeVar("_HostOut", bound=numpy.ndarray | _Tensor)
 __all__ = [
     "AccelWorker",
     "Attribute",
@@ -97,6 +115,7 @@ __all__ = [
     "device_count",
     "devices",
     "diagnose",
+    "download",
     "fp32_lanes_per_sm",
     "fp64_lanes_per_sm",
     "getCudaAvailableMemory",
@@ -111,12 +130,14 @@ __all__ = [
     "measure",
     "memory_cache_info",
     "parse_visible_devices",
+    "pinned_empty",
     "release_cached_memory",
     "scan",
     "select",
     "self_test",
     "set_memory_cache_limit",
     "set_options",
+    "set_pinned_memory_limit",
     "upload",
     "verify_peers",
     "visible_devices_indices",
@@ -1090,6 +1111,7 @@ class GpuHealth(metaclass=_Bound):
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
     __match_args__ = (
+        "lost",
         "recovery_action",
         "remapped_correctable",
         "remapped_uncorrectable",
@@ -1163,6 +1185,10 @@ class GpuHealth(metaclass=_Bound):
     @property
     def iommu(self) -> str | None:
         """The type of its IOMMU group. One that starts with 'DMA' translates."""
+
+    @property
+    def lost(self) -> bool:
+        """Whether any reading was answered with 'fallen off the bus'."""
 
     @property
     def new_nvlink_errors(self) -> int | None:
@@ -2334,13 +2360,41 @@ class DeviceArray(metaclass=_Bound):
         """Share the memory, with `stream` ordered after our work. Cost: use."""
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __getitem__(self, key: int | slice) -> DeviceArray:
+        """A view along the first axis, which shares its memory and its order of use."""
+
+    def __iter__(self) -> collections.abc.Iterator[DeviceArray]: ...
     def __len__(self) -> int: ...
+    @typing.overload
     def download(
-        self, out: numpy.ndarray | None = None, *, stream: StreamLike | None = None
+        self,
+        out: None = None,
+        *,
+        stream: StreamLike | None = None,
+        pinned: bool = False,
+        wait: bool = True,
     ) -> numpy.ndarray:
         """Wait for work on it, then copy it into `out` or a new array. Cost: use.
 
-        If it has been exported, that is all work on the device, or else just that on `stream`."""
+        If it has been exported, that is all work on the device, or else just that on
+        `stream`. The arguments are those of `mrcudapy.download`."""
+
+    @typing.overload
+    def download(
+        self,
+        out: _HostOut,
+        *,
+        stream: StreamLike | None = None,
+        pinned: bool = False,
+        wait: bool = True,
+    ) -> _HostOut:
+        """Wait for work on it, then copy it into `out` or a new array. Cost: use.
+
+        If it has been exported, that is all work on the device, or else just that on
+        `stream`. The arguments are those of `mrcudapy.download`."""
+
+    def reshape(self, shape: int | collections.abc.Sequence[int], *args: int) -> DeviceArray:
+        """A view with as many elements. One size may be -1, for whatever is left."""
 
     def to(self, device: Device | int | str) -> DeviceArray:
         """A new copy on `device`. Works without peer access, and never changes it. Cost: use."""
@@ -2473,7 +2527,7 @@ class DevicePool(metaclass=_Bound):
         devices: collections.abc.Sequence[Device | int | str] | None = None,
         workers_per_device: int = 1,
     ) -> None:
-        """Over `devices`, or all visible ones. Cost: describe."""
+        """Over `devices`, or all visible ones, healthy or not. Cost: describe."""
 
     def cancel(self) -> None:
         """Tell the running job to stop, through `worker.cancelled`.
@@ -2554,6 +2608,7 @@ class CUDAAccel(metaclass=_Bound):
         device_mask: int | str | None = None,
         no_display_gpus: bool | None = None,
         no_cuda: bool | None = None,
+        allow_unhealthy: bool | None = None,
     ) -> None:
         """Each defaults to its MRCUDAPY_ variable. Raises only for a malformed mask. Cost: describe."""
 
@@ -2666,6 +2721,38 @@ def diagnose(
 
     Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not."""
 
+@typing.overload
+def download(
+    array: _CudaArray,
+    out: None = None,
+    *,
+    stream: StreamLike | None = None,
+    pinned: bool = False,
+    wait: bool = True,
+) -> numpy.ndarray:
+    """Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: use.
+
+    It comes after the work on the array, and on `stream`. `out` has the same shape and dtype,
+    and is returned. With `pinned=True` the new array is pinned, which is quicker. With
+    `wait=False` it returns at once, and the data is there once `stream` has been
+    synchronized; that needs pinned memory."""
+
+@typing.overload
+def download(
+    array: _CudaArray,
+    out: _HostOut,
+    *,
+    stream: StreamLike | None = None,
+    pinned: bool = False,
+    wait: bool = True,
+) -> _HostOut:
+    """Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: use.
+
+    It comes after the work on the array, and on `stream`. `out` has the same shape and dtype,
+    and is returned. With `pinned=True` the new array is pinned, which is quicker. With
+    `wait=False` it returns at once, and the data is there once `stream` has been
+    synchronized; that needs pinned memory."""
+
 def fp32_lanes_per_sm(major: int, minor: int) -> int | None:
     """FP32 lanes (CUDA cores) in a multiprocessor of that compute capability, if known."""
 
@@ -2720,8 +2807,18 @@ def memory_cache_info(device: Device | int | str | None = None) -> MemoryCacheIn
 def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str]) -> Visibility:
     """Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's order."""
 
+def pinned_empty(
+    shape: int | collections.abc.Sequence[int],
+    dtype: numpy.typing.DTypeLike,
+    device: Device | int | str | None = None,
+) -> numpy.ndarray:
+    """A NumPy array in pinned memory, whose contents are undefined. Cost: use.
+
+    Every device reads and writes it directly. `device`, or else the current one, pins it.
+    Raises OutOfMemoryError beyond `set_pinned_memory_limit`."""
+
 def release_cached_memory() -> int:
-    """Free unused device blocks and pinned chunks, and return the device bytes freed. Cost: use."""
+    """Free unused device blocks and pinned memory, and return the device bytes freed. Cost: use."""
 
 def scan(timeout: float | None = None) -> Machine:
     """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey.
@@ -2766,18 +2863,50 @@ def set_options(
     `values` is a mapping such as `get_options` returns. A type is gpuMagic's name for it
     ('float' is 32 bits), NumPy's name, or a NumPy type."""
 
+def set_pinned_memory_limit(nbytes: int | None) -> None:
+    """Set the most that our pinned arrays, live and cached, may hold together. Cost: use.
+
+    None restores the default: half of the memory that this process may use."""
+
+@typing.overload
 def upload(
     array: numpy.typing.ArrayLike,
     device: Device | int | str | None = None,
     dtype: numpy.typing.DTypeLike | None = None,
     *,
+    out: None = None,
     stream: StreamLike | None = None,
+    wait: bool = True,
 ) -> DeviceArray:
-    """Copy a buffer, nested list or number to a device, and return when it is there. Cost: use.
+    """Copy a buffer, nested list or number to a device. Cost: use.
 
-    Without `dtype`, float64 and int64 become the options' types and others stay. Converts as
-    NumPy's `astype`, but a value that an integer type cannot hold raises OverflowError.
-    `stream` gives the device if that is None, and makes the call safe beside a graph capture."""
+    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
+    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
+    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
+    the dtype and the device, and is returned.
+
+    When it returns, the source may be changed. With `wait=False` it returns at once, and the
+    copy takes its turn on `stream`; that needs pinned memory."""
+
+@typing.overload
+def upload(
+    array: numpy.typing.ArrayLike,
+    device: Device | int | str | None = None,
+    dtype: numpy.typing.DTypeLike | None = None,
+    *,
+    out: _Out,
+    stream: StreamLike | None = None,
+    wait: bool = True,
+) -> _Out:
+    """Copy a buffer, nested list or number to a device. Cost: use.
+
+    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
+    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
+    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
+    the dtype and the device, and is returned.
+
+    When it returns, the source may be changed. With `wait=False` it returns at once, and the
+    copy takes its turn on `stream`; that needs pinned memory."""
 
 def verify_peers(
     gpus: collections.abc.Sequence[Gpu] | None = None,

@@ -118,7 +118,7 @@ def test_threads_agree_on_the_first_overflow(gpu, size):
 def test_bad_arguments_are_named(gpu):
     on_device = mr.upload(np.zeros((2, 3), "f4"))
     for call, error, message in [
-        (lambda: mr.upload(np.zeros(2, complex)), TypeError, "complex128"),
+        (lambda: mr.upload(np.zeros(2, np.longdouble)), TypeError, "float128"),
         (lambda: mr.upload("text"), TypeError, "<U4"),
         (lambda: mr.upload([1, None]), TypeError, "object"),
         (lambda: mr.upload([[1], [1, 2]]), ValueError, "inhomogeneous"),

@@ -65,6 +65,7 @@ def test_the_library_knows_nothing_of_python():
 def test_bindings_use_the_public_headers_and_the_shared_tables():
     shared = {
         "memory/dlpack.hpp",
+        "memory/dtype_kinds.hpp",
         "memory/options.hpp",
         "memory/release_scope.hpp",
         "snapshot/json_codec.hpp",

@@ -6,7 +6,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET default)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime_*.cpp)
 add_library(simulator SHARED state.cpp control.cpp work.cpp queues.cpp kernels.cpp cpu.cpp files.cpp visibility.cpp ${runtime_sources})
-target_include_directories(simulator PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
+target_include_directories(simulator PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src ${PROJECT_SOURCE_DIR}/cpp/include)
 target_link_libraries(simulator PUBLIC mrcudapy_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(simulator PRIVATE MACHINES_DIR="${PROJECT_SOURCE_DIR}/tests/machines"
                                              SIMULATOR_DIR="${folder}")

@@ -1,6 +1,5 @@
 // The built-in kernels and the tests' own, compiled as host C++ and run one thread after another.
 
-#include <bit>
 #include <cmath>
 #include <tuple>
 
@@ -9,9 +8,6 @@
 namespace {
 
 thread_local uint3 gridDim, blockDim, blockIdx, threadIdx;
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier): CUDA's name.
-unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 
 long long clock64() {
     static long long cycles = 0;
@@ -31,7 +27,7 @@ using std::fma;
 #include "probe/kernels/probe.cu"
 #include "probe/kernels/self_test.cu"
 #include "slow_step.cu"
-#include "transfer/kernels/widen.cu"
+#include "transfer/kernels/place.cu"
 // NOLINTEND(bugprone-suspicious-include)
 
 namespace simulator {
@@ -112,7 +108,7 @@ Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args
         if (gpu.spec.contains("wrong_arithmetic")) task.run = [] {};
         return task;
     };
-    if (name == "widen") return launch(widen);
+    if (name == "place") return launch(place);
     if (name == "gate") return launch(gate);
     if (name == "nothing") return launch(nothing);
     if (name == "fill_pattern") return launch(fill_pattern);

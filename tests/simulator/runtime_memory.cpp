@@ -30,7 +30,7 @@ int release(void* address, const Gpu& gpu) {
     const auto entry = work().allocations.extract(static_cast<std::byte*>(address));
     if (!entry) return cudaErrorInvalidValue;
     if (!entry.mapped().pinned) entry.mapped().gpu->allocated -= entry.mapped().size;
-    munmap(address, entry.mapped().size);
+    if (!entry.mapped().registered) munmap(address, entry.mapped().size);
     return cudaSuccess;
 }
 
@@ -59,6 +59,19 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
 
 cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
     return in_context(__func__, [&](Gpu& gpu) { return allocate(pHost, {&gpu, size, true}); });
+}
+
+cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned /*flags*/) {
+    return in_context(__func__, [&](Gpu& gpu) -> int {
+        if (const int error = check_unsafe_call()) return error;
+        if (allocation_at(ptr, 1) != nullptr) return cudaErrorHostMemoryAlreadyRegistered;
+        work().allocations[static_cast<std::byte*>(ptr)] = {&gpu, size, true, true};
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaHostUnregister(void* ptr) {
+    return cleanup(__func__, [&](Gpu& gpu) { return release(ptr, gpu); });
 }
 
 cudaError_t cudaFree(void* devPtr) {

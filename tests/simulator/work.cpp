@@ -35,7 +35,8 @@ std::shared_ptr<Queue> queue_of(cudaStream_t stream, Gpu& gpu) {
 void reset(Gpu& gpu) {
     Work& w = work();
     std::erase_if(w.allocations, [&](const auto& entry) {
-        return entry.second.gpu == &gpu && munmap(entry.first, entry.second.size) == 0;
+        return entry.second.gpu == &gpu &&
+               (entry.second.registered || munmap(entry.first, entry.second.size) == 0);
     });
     std::erase_if(w.streams, [&](const auto& entry) { return entry.second->gpu == &gpu; });
     std::erase_if(w.events, [&](const auto& entry) { return entry.second.gpu == &gpu; });

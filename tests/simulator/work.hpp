@@ -15,6 +15,8 @@ struct Allocation {
     Gpu* gpu;
     std::size_t size;
     bool pinned;
+    /// By cudaHostRegister, so its memory is the caller's.
+    bool registered = false;
 };
 
 struct Event {

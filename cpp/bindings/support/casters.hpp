@@ -55,7 +55,10 @@ std::vector<T> narrow(const std::vector<Integer>& numbers, const std::string& na
     return out;
 }
 
-inline std::vector<Integer> as_list(const std::variant<Integer, std::vector<Integer>>& numbers) {
+/// A shape, or one number that stands for one.
+using Sizes = std::variant<Integer, std::vector<Integer>>;
+
+inline std::vector<Integer> as_list(const Sizes& numbers) {
     if (const auto* one = std::get_if<Integer>(&numbers)) return {*one};
     return std::get<1>(numbers);
 }

@@ -4,7 +4,7 @@
 #include "mrcudapy/device_guard.hpp"
 #include "support/casters.hpp"
 #include "support/gil.hpp"
-#include "support/numpy_arrays.hpp"
+#include "support/numpy_dtypes.hpp"
 #include "support/shared_object.hpp"
 #include "support/stream_like.hpp"
 #include "support/torch_tensors.hpp"
@@ -14,14 +14,6 @@ namespace mrcudapy::bindings {
 namespace {
 
 using namespace py::literals;
-
-/// Without importing the library.
-bool is_a(const py::handle& source, const char* library, const char* type) {
-    const py::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), library);
-    if (!module) return false;
-    const py::object found = python_attribute(module, type);
-    return PyType_Check(found.ptr()) && py::isinstance(source, found);
-}
 
 const DLPackExchangeAPI* exchange_api(const py::handle& source) {
     static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
@@ -45,7 +37,7 @@ ForeignArray borrow_by_exchange(const py::handle& source, const DLPackExchangeAP
         return reinterpret_cast<Stream>(stream);
     };
     // Only the owning form says whether it is read-only, but it is slower, and PyTorch's never are.
-    if (api.dltensor_from_py_object_no_sync == nullptr || !is_a(source, "torch", "Tensor")) {
+    if (api.dltensor_from_py_object_no_sync == nullptr || !is_tensor(source)) {
         DLManagedTensorVersioned* managed = nullptr;
         must(api.managed_tensor_from_py_object_no_sync(source.ptr(), &managed));
         const DLDevice device = managed->dl_tensor.device;
@@ -67,31 +59,37 @@ py::handle entry(const py::dict& interface, const char* key) {
     return found ? found : Py_None;
 }
 
+/// The interface's letters say nothing of bfloat16 and its kin, or of fields. The array's dtype
+/// does.
+std::optional<ElementType> own_type(const py::handle& source, const py::dtype& stated) {
+    const py::object dtype = python_attribute(source, "dtype");
+    if (py::isinstance<py::dtype>(dtype)) return known_type(dtype);
+    const auto named = dtype_named(std::string(py::str(python_attribute(dtype, "name"))));
+    return named ? *named : known_type(stated);
+}
+
 ForeignArray borrow_by_interface(const py::handle& source, const py::dict& interface) {
     if (!entry(interface, "mask").is_none())
-        throw py::type_error("a kernel cannot take a masked array");
-    const py::dtype dtype = py::dtype::from_args(interface["typestr"]);
+        throw py::type_error("a masked device array cannot be used");
+    const py::object typestr = interface["typestr"];  // NumPy cannot read float8_e5m2's.
+    const py::dtype dtype =
+        py::dtype::from_args(typestr.equal(py::str("<f1")) ? py::str("V1") : typestr);
     const auto [address, read_only] = interface["data"].cast<std::pair<std::uintptr_t, bool>>();
     const py::handle strides = entry(interface, "strides");
+    auto shape = interface["shape"].cast<Shape>();
     const std::uint64_t count = detail::contiguous_count(
-        interface["shape"].cast<Shape>(), strides.is_none() ? Shape{} : strides.cast<Shape>(),
-        dtype.itemsize());
+        shape, strides.is_none() ? Shape{} : strides.cast<Shape>(), dtype.itemsize());
     ForeignArray array{
         .data = reinterpret_cast<void*>(address),  // NOLINT(performance-no-int-to-ptr)
         .nbytes = count * dtype.itemsize(),
         .read_only = read_only,
-        .owner = share(py::reinterpret_borrow<py::object>(source))};
+        .owner = share(py::reinterpret_borrow<py::object>(source)),
+        .shape = std::move(shape)};
     if (const py::handle stream = entry(interface, "stream"); !stream.is_none())
         array.stream = stream.cast<Stream>();
     if (dtype.byteorder() == '>') return array;
-    array.dtype = find_dtype(dtype.kind(), dtype.itemsize());
-    if (!array.dtype) {
-        // The interface has no letter for bfloat16 and its kin, so the array's own dtype is asked.
-        const py::object typed =
-            dtype.kind() == 'c' ? py::object(dtype) : python_attribute(source, "dtype");
-        array.foreign_type =
-            detail::find_foreign_type(std::string(py::str(python_attribute(typed, "name"))));
-    }
+    array.record = dtype.kind() == 'V' ? own_type(source, dtype) : known_type(dtype);
+    if (array.record) array.dtype = array.record->dtype();
     return array;
 }
 
@@ -150,7 +148,7 @@ ForeignArray borrow_by_dlpack(const py::handle& source, Stream stream) {
     if (names_stream)
         return borrow_by_interface(source, guard ? interface_beside_dlpack(source) : interface);
 
-    if (is_a(source, "torch", "Tensor")) {  // A version from before the exchange interface.
+    if (is_tensor(source)) {  // A version from before the exchange interface.
         const Stream current = stream_from(torch_stream(ordinal));
         ForeignArray array = borrow_by_capsule(source, current);
         array.stream = current;

@@ -12,7 +12,7 @@
 namespace mrcudapy::bindings {
 
 /// Another library's device array, which the result keeps alive; empty if `source` is none.
-/// `stream` is the one that the launch names, for a library that will order itself before it.
+/// `stream` is the one that the call names, for a library that will order itself before it.
 std::optional<ForeignArray> borrow_array(const pybind11::handle& source, Stream stream);
 
 }  // namespace mrcudapy::bindings

@@ -44,6 +44,14 @@ inline pybind11::object python_attribute(const pybind11::handle& object, const c
     return pybind11::none();
 }
 
+/// Whether `source` is a `library.type`, without importing the library.
+inline bool is_a(const pybind11::handle& source, const char* library, const char* type) {
+    const pybind11::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), library);
+    if (!module) return false;
+    const pybind11::object found = python_attribute(module, type);
+    return PyType_Check(found.ptr()) && pybind11::isinstance(source, found);
+}
+
 /// The last reference may run a finalizer.
 inline void drop_python(pybind11::object&& object) {
     take_gil_or_park([held = object.release().ptr()] { Py_XDECREF(held); });

@@ -2,21 +2,17 @@
 
 #include <pybind11/stl.h>
 
+#include "memory/dtype_kinds.hpp"
 #include "mrcudapy/options.hpp"
 #include "support/gil.hpp"
+#include "support/shared_object.hpp"
+#include "support/torch_tensors.hpp"
 #include "transfer/overflow.hpp"
 
 namespace mrcudapy::bindings {
 namespace {
 
 using namespace py::literals;
-
-DType checked(const py::dtype& dtype) {
-    if (const auto known = find_dtype(dtype.kind(), dtype.itemsize())) return *known;
-    throw py::type_error(
-        py::str("a device array holds bool, integers, float16, float32 or float64, not {}")
-            .format(dtype));
-}
 
 /// NumPy makes floats or objects of a list whose integers no one type holds. Those that the target
 /// cannot hold are refused here, and the rest are converted exactly.
@@ -43,37 +39,7 @@ py::array from_wide_integers(const py::module_& numpy, const py::handle& source,
     return objects.attr("astype")(info.name);
 }
 
-}  // namespace
-
-DType dtype_from(const py::handle& like) {
-    if (like.is_none()) throw py::type_error("a dtype is needed, not None");
-    return checked(py::dtype::from_args(py::reinterpret_borrow<py::object>(like)));
-}
-
-py::dtype numpy_dtype(DType dtype) { return py::dtype(std::string(dtype_info(dtype).name)); }
-
-HostView view_of(const py::array& array) {
-    const py::dtype dtype = array.dtype();
-    return {array.data(),
-            checked(dtype),
-            {array.shape(), array.shape() + array.ndim()},
-            {array.strides(), array.strides() + array.ndim()},
-            dtype.byteorder() == '>'};
-}
-
-MutableHostView mutable_view_of(py::array& array) {
-    if (!array.writeable()) throw std::invalid_argument("out is read-only");
-    HostView view = view_of(array);
-    return {array.mutable_data(), view.dtype, std::move(view.shape), std::move(view.strides),
-            view.byte_swapped};
-}
-
-py::array as_array(const py::handle& source, std::optional<DType>& target) {
-    if (py::isinstance<py::array>(source)) {
-        if (py::hasattr(source, "mask"))
-            throw py::type_error("a masked array would lose its mask; upload its filled()");
-        return py::reinterpret_borrow<py::array>(source);
-    }
+py::array array_of_values(const py::handle& source, std::optional<DType>& target) {
     const py::module_ numpy = py::module_::import("numpy");
     if (py::isinstance<py::bytes>(source)) return numpy.attr("frombuffer")(source, "uint8");
     py::array array = call_python(numpy.attr("asarray"), py::make_tuple(source));
@@ -84,6 +50,58 @@ py::array as_array(const py::handle& source, std::optional<DType>& target) {
     const bool wide = kind == 'O' || ((kind == 'f' || kind == 'u') && array.itemsize() == 8 &&
                                       array.attr("max")() >= py::float_(0x1p63));
     return wide ? from_wide_integers(numpy, source, array, target) : array;
+}
+
+HostArray typed(const py::array& array) { return {array, element_type_from(array.dtype())}; }
+
+template <class Void>
+BasicHostView<Void> view_at(Void* data, const HostArray& host, bool keep) {
+    const py::array& array = host.array;
+    return {data,
+            host.type.dtype(),
+            {array.shape(), array.shape() + array.ndim()},
+            {array.strides(), array.strides() + array.ndim()},
+            array.dtype().byteorder() == '>',
+            host.type,
+            keep ? share(array) : nullptr};
+}
+
+}  // namespace
+
+HostView HostArray::view(bool keep) const { return view_at(array.data(), *this, keep); }
+
+MutableHostView HostArray::mutable_view(bool keep) {
+    if (!array.writeable()) throw std::invalid_argument("out is read-only");
+    return view_at(array.mutable_data(), *this, keep);
+}
+
+std::optional<HostArray> host_array(const py::handle& source) {
+    if (py::isinstance<py::array>(source)) return typed(py::reinterpret_borrow<py::array>(source));
+    if (!is_tensor(source) || !py::bool_(source.attr("is_cpu"))) return std::nullopt;
+    const auto dtype = dtype_named(
+        py::str(source.attr("dtype")).attr("removeprefix")("torch.").cast<std::string>());
+    if (!dtype || detail::is_numpys(*dtype)) return typed(call_python(source.attr("numpy")));
+    const py::object bits =
+        py::module_::import("torch").attr(dtype_info(*dtype).size == 2 ? "int16" : "int8");
+    return HostArray{
+        call_python(call_python(source.attr("view"), py::make_tuple(bits)).attr("numpy")), *dtype};
+}
+
+HostArray as_array(const py::handle& source, std::optional<DType>& target) {
+    // Only a subclass can have one, and asking is slow.
+    if (py::isinstance<py::array>(source) &&
+        Py_TYPE(source.ptr()) != py::detail::npy_api::get().PyArray_Type_ &&
+        py::hasattr(source, "mask"))
+        throw py::type_error("a masked array would lose its mask; upload its filled()");
+    if (auto array = host_array(source)) return *array;
+    return typed(array_of_values(source, target));
+}
+
+py::array to_numpy(const PinnedArray& pinned, const py::dtype& dtype) {
+    auto held = std::make_unique<PinnedArray>(pinned);
+    const py::capsule owner(held.get(),
+                            [](void* array) { delete static_cast<PinnedArray*>(array); });
+    return {dtype, pinned.shape(), held.release()->data(), owner};
 }
 
 }  // namespace mrcudapy::bindings

@@ -1,29 +1,33 @@
 #pragma once
 
-#include <pybind11/numpy.h>
-
 #include <optional>
 
-#include "mrcudapy/host_view.hpp"
-#include "support/annotated.hpp"
+#include "mrcudapy/pinned_array.hpp"
+#include "support/numpy_dtypes.hpp"
 
-// Between NumPy's types and ours. NumPy is imported on first use.
+// Host arrays, between Python and the library.
 
 namespace mrcudapy::bindings {
 
-namespace py = pybind11;
-
-using DTypeLike = Annotated<"numpy.typing.DTypeLike">;
 using ArrayLike = Annotated<"numpy.typing.ArrayLike">;
 
-/// Throws TypeError for a type that DType lacks.
-DType dtype_from(const py::handle& like);
-py::dtype numpy_dtype(DType dtype);
+/// Memory that NumPy holds. The type is apart, since a tensor's may be one that NumPy lacks.
+struct HostArray {
+    py::array array;
+    ElementType type;
 
-HostView view_of(const py::array& array);
-MutableHostView mutable_view_of(py::array& array);
+    /// With `keep`, the view keeps the array alive.
+    HostView view(bool keep) const;
+    MutableHostView mutable_view(bool keep);
+};
 
-/// `source` as an array, copied only if it is not one already. `target` is the dtype asked for.
-py::array as_array(const py::handle& source, std::optional<DType>& target);
+/// A NumPy array or a PyTorch tensor on the host, with no copy. Empty for anything else.
+std::optional<HostArray> host_array(const py::handle& source);
+
+/// host_array(), or else a new array of its values. `target` is the dtype asked for.
+HostArray as_array(const py::handle& source, std::optional<DType>& target);
+
+/// Shares its memory.
+py::array to_numpy(const PinnedArray& pinned, const py::dtype& dtype);
 
 }  // namespace mrcudapy::bindings

@@ -45,6 +45,8 @@ py::handle recordable_stream(int ordinal, Stream handle) {
 
 }  // namespace
 
+bool is_tensor(const py::handle& source) { return is_a(source, "torch", "Tensor"); }
+
 py::object torch_stream(int ordinal) {
     return call_python(torch_cuda().attr("current_stream"), py::make_tuple(ordinal));
 }
@@ -56,7 +58,8 @@ void adopt_tensor(const py::handle& tensor, int ordinal, ForeignArray& array) {
     static const py::handle resizable = interned("resizable");
     static const py::handle record_stream = interned("record_stream");
 
-    if (!array.dtype && py::bool_(call_method(tensor, is_conj)))
+    if (array.dtype && dtype_info(*array.dtype).kind == 'c' &&
+        py::bool_(call_method(tensor, is_conj)))
         throw py::type_error("this tensor's memory holds its conjugate; pass its resolve_conj()");
     if (py::bool_(call_method(tensor, is_neg)))
         throw py::type_error("this tensor's memory holds its negative; pass its resolve_neg()");

@@ -6,6 +6,8 @@
 
 namespace mrcudapy::bindings {
 
+bool is_tensor(const pybind11::handle& source);
+
 /// Completes a tensor's description, which already names its stream, with what DLPack cannot say:
 /// what owns its memory, and whether that holds its values. Throws TypeError if not.
 void adopt_tensor(const pybind11::handle& tensor, int ordinal, ForeignArray& array);

@@ -14,25 +14,35 @@
 namespace mrcudapy {
 
 namespace detail {
-struct Buffer;
+struct ArrayView;
 }
 
 /// A contiguous array in device memory. Copies of it share that memory, which lives as long as any
 /// of them. Members that touch the device cost "use", and throw CudaError if it has been reset.
 ///
-/// Our operations on an array happen in the order of the calls, on any thread and any stream.
+/// Our operations on an array, and on all its views, happen in the order of the calls, on any
+/// thread and any stream.
 class MRCUDAPY_API DeviceArray {
 public:
     /// Its contents are undefined. No work is pending on it, so any stream may use it at once.
     /// `stream` gives the device if that is empty, and makes the call safe beside a graph capture.
     static DeviceArray empty(Shape shape, DType dtype,
                              const std::optional<Device>& device = std::nullopt, Stream stream = 0);
+    static DeviceArray empty(Shape shape, const ElementType& type,
+                             const std::optional<Device>& device = std::nullopt, Stream stream = 0);
 
     const Shape& shape() const noexcept;
     DType dtype() const noexcept;
+    const ElementType& element_type() const noexcept;
     Device device() const noexcept;
     std::int64_t size() const noexcept;
     std::uint64_t nbytes() const noexcept;
+
+    /// Views along the first axis, which share its memory. They throw std::out_of_range.
+    DeviceArray operator[](std::int64_t index) const;
+    DeviceArray slice(std::int64_t begin, std::int64_t end) const;
+    /// A view with as many elements. One size may be -1, for whatever is left.
+    DeviceArray reshape(Shape shape) const;
 
     /// The address, null if size() is 0. It waits for nothing. From here on any stream may be using
     /// the memory, so a call that names no stream comes after all work on the device.
@@ -42,13 +52,13 @@ public:
     /// ptr(), once all earlier work on the array has finished.
     void* ptr_when_ready() const;
 
-    /// `out` must have this shape and dtype. Waits for work on the array, and on `stream`.
-    void download(const MutableHostView& out, Stream stream = 0) const;
+    /// As download() of <mrcudapy/transfer.hpp>.
+    void download(const MutableHostView& out, Stream stream = 0, bool wait = true) const;
     /// All elements, flat. T must match the dtype.
     template <class T>
     std::vector<T> download(Stream stream = 0) const {
         std::vector<T> out(size());
-        download({out.data(), dtype_of<T>(), shape(), {}, false}, stream);
+        download({out.data(), dtype_of<T>(), shape(), {}, false, ElementType::of<T>()}, stream);
         return out;
     }
 
@@ -56,28 +66,31 @@ public:
     DeviceArray to(const Device& device) const;
 
     /// For the library's own use.
-    explicit DeviceArray(std::shared_ptr<detail::Buffer> buffer) : buffer_(std::move(buffer)) {}
-    detail::Buffer& buffer() const noexcept { return *buffer_; }
+    explicit DeviceArray(std::shared_ptr<const detail::ArrayView> view) : view_(std::move(view)) {}
+    const detail::ArrayView& view() const noexcept { return *view_; }
     // With no move, there is no empty state.
     DeviceArray(const DeviceArray&) = default;
     DeviceArray& operator=(const DeviceArray&) = default;
 
 private:
-    std::shared_ptr<detail::Buffer> buffer_;
+    std::shared_ptr<const detail::ArrayView> view_;
 };
 
-/// Copies to a device, and returns when the data is there. Without `dtype`, float64 and int64
-/// become the options' types and others stay. Converts as NumPy's astype does, but throws
-/// std::overflow_error for the first value that an integer type cannot hold. `stream` is as for
-/// DeviceArray::empty(). Cost: use.
+/// Copies into a new array. Without `dtype`, float64 and int64 become the options' types and others
+/// stay. Converts as NumPy's astype does, but throws std::overflow_error for the first value that
+/// an integer type cannot hold. `stream` is as for DeviceArray::empty(). Cost: use.
+///
+/// When it returns, the source may be changed. With `wait` false it returns at once, and the copy
+/// takes its turn on `stream`; that needs contiguous pinned memory, and no conversion on the host.
 MRCUDAPY_API DeviceArray upload(const HostView& array,
                                 const std::optional<Device>& device = std::nullopt,
-                                std::optional<DType> dtype = std::nullopt, Stream stream = 0);
+                                std::optional<DType> dtype = std::nullopt, Stream stream = 0,
+                                bool wait = true);
 
 template <std::ranges::contiguous_range Range>
 DeviceArray upload(const Range& values, const std::optional<Device>& device = std::nullopt,
-                   std::optional<DType> dtype = std::nullopt, Stream stream = 0) {
-    return upload(host_view(values), device, dtype, stream);
+                   std::optional<DType> dtype = std::nullopt, Stream stream = 0, bool wait = true) {
+    return upload(host_view(values), device, dtype, stream, wait);
 }
 
 }  // namespace mrcudapy

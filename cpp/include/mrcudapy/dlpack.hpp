@@ -13,7 +13,8 @@ struct DLManagedTensorVersioned;
 namespace mrcudapy {
 
 /// Shares an array's memory until the caller calls the result's deleter, on any thread. `consumer`
-/// is made to wait for all earlier work on the array; if it is empty, nothing is. Cost: use.
+/// is made to wait for all earlier work on the array; if it is empty, nothing is. Throws TypeError
+/// for records. Cost: use.
 MRCUDAPY_API DLManagedTensorVersioned* to_dlpack(const DeviceArray& array,
                                                  std::optional<Stream> consumer);
 

@@ -6,12 +6,9 @@
 #include <optional>
 
 #include "mrcudapy/cuda_stream.hpp"
-#include "mrcudapy/dtype.hpp"
+#include "mrcudapy/host_view.hpp"
 
 namespace mrcudapy {
-
-/// Element types that other libraries have, and DType lacks.
-enum class ForeignType : int { other, bfloat16, complex64, complex128, float8_e4m3, float8_e5m2 };
 
 /// Contiguous device memory that another library owns.
 struct ForeignArray {
@@ -25,13 +22,20 @@ struct ForeignArray {
     std::optional<Stream> stream;
     /// Kept until our work on the memory has finished, then dropped on any thread.
     std::shared_ptr<void> owner;
-    /// Read only if `dtype` is empty.
-    ForeignType foreign_type = ForeignType::other;
     /// Makes a launch wait for its kernel: for a library whose next stream cannot be known.
     bool synchronous = false;
     /// Its library reuses the memory only after the work on `stream`, so `owner` is not kept,
     /// except by a graph that `stream` is no part of.
     bool freed_in_order = false;
+    /// If empty, it has one axis.
+    std::optional<Shape> shape = std::nullopt;
+    /// Needed if `dtype` is DType::record.
+    std::optional<ElementType> record = std::nullopt;
+
+    /// Empty for a type that DType lacks.
+    std::optional<ElementType> element_type() const {
+        return dtype && dtype != DType::record ? ElementType(*dtype) : record;
+    }
 };
 
 }  // namespace mrcudapy

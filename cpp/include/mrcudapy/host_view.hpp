@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <ranges>
 #include <vector>
 
@@ -19,6 +21,12 @@ struct BasicHostView {
     /// In bytes, and of any sign. Empty means contiguous, in C order.
     std::vector<std::int64_t> strides;
     bool byte_swapped = false;
+    /// Needed if `dtype` is DType::record.
+    std::optional<ElementType> record = std::nullopt;
+    /// Kept by a transfer that does not wait, until it has ended. Any thread may drop it.
+    std::shared_ptr<void> owner = nullptr;
+
+    ElementType element_type() const { return dtype == DType::record && record ? *record : dtype; }
 };
 
 using HostView = BasicHostView<const void>;
@@ -26,11 +34,8 @@ using MutableHostView = BasicHostView<void>;
 
 template <std::ranges::contiguous_range Range>
 HostView host_view(const Range& values) {
-    return {std::ranges::data(values),
-            dtype_of<std::ranges::range_value_t<Range>>(),
-            {std::ranges::ssize(values)},
-            {},
-            false};
+    const auto type = ElementType::of<std::ranges::range_value_t<Range>>();
+    return {std::ranges::data(values), type.dtype(), {std::ranges::ssize(values)}, {}, false, type};
 }
 
 }  // namespace mrcudapy

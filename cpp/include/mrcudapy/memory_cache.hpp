@@ -25,7 +25,12 @@ MRCUDAPY_API MemoryCacheInfo memory_cache_info(const std::optional<Device>& devi
 /// the device, and at most 4 GiB. Cost: use, of the devices that have held arrays.
 MRCUDAPY_API void set_memory_cache_limit(std::optional<std::uint64_t> nbytes);
 
-/// Frees unused device blocks and pinned chunks, and returns the device bytes freed.
+/// Sets the most that PinnedArrays, live and cached, may hold together, and frees cached ones that
+/// are over it. Empty restores the default: half of the memory that this process may use.
+/// Cost: use, of the devices that have pinned memory.
+MRCUDAPY_API void set_pinned_memory_limit(std::optional<std::uint64_t> nbytes);
+
+/// Frees unused device blocks and pinned memory, and returns the device bytes freed.
 /// Cost: use, of the devices that have held arrays.
 MRCUDAPY_API std::uint64_t release_cached_memory();
 

@@ -1,57 +1,40 @@
 #include "kernel/arguments.hpp"
 
-#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstring>
 
 #include "base/text.hpp"
 #include "memory/buffer.hpp"
-#include "memory/dlpack.hpp"
+#include "memory/dtype_kinds.hpp"
 #include "mrcudapy/errors.hpp"
 #include "transfer/convert.hpp"
 
 namespace mrcudapy::detail {
 namespace {
 
-/// To the nearest, ties to even. The float on the way is rounded to odd, so that it adds no error.
-std::uint16_t bfloat16_from(double value) {
-    const auto near = static_cast<float>(value);
-    auto bits = std::bit_cast<std::uint32_t>(near);
-    if (std::isnan(value)) return (bits >> 16U) | 0x40U;
-    if (near != value) bits = (bits - (std::abs(near) > std::abs(value) ? 1 : 0)) | 1U;
-    return (bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U;
-}
-
 /// False if a finite value would become infinite.
-bool store_real(double value, const Parameter& parameter, std::byte* out) {
+bool store_real(double value, DType dtype, std::byte* out) {
     double stored = 0;
-    if (parameter.dtype) {
-        Converter(DType::float64, *parameter.dtype)(reinterpret_cast<const std::byte*>(&value), out,
-                                                    1);
-        Converter(*parameter.dtype, DType::float64)(out, reinterpret_cast<std::byte*>(&stored), 1);
-    } else {
-        const std::uint16_t bits = bfloat16_from(value);
-        std::memcpy(out, &bits, sizeof bits);
-        stored = std::bit_cast<float>(std::uint32_t{bits} << 16U);
-    }
+    Converter(DType::float64, dtype)(reinterpret_cast<const std::byte*>(&value), out, 1);
+    Converter(dtype, DType::float64)(out, reinterpret_cast<std::byte*>(&stored), 1);
     return std::isinf(stored) == std::isinf(value);
 }
 
 bool holds_elements_of(const Parameter& parameter, const ForeignArray& array) {
     using enum DType;
     if (parameter.to_addresses) return array.dtype == uint64 || array.dtype == int64;
-    if (parameter.foreign_type != ForeignType::other) {
-        // Libraries that lack the type hold its bits in unsigned integers.
-        return array.dtype ? array.dtype == find_dtype('u', parameter.number_size)
-                           : array.foreign_type == parameter.foreign_type;
+    if (array.record && array.dtype == record) {
+        const bool compound = parameter.size > parameter.number_size;
+        return parameter.size == 0 || (compound && parameter.size == array.record->size());
     }
-    if (!parameter.dtype) return true;
-    if (array.dtype)
-        return array.dtype == parameter.dtype || (parameter.plain_char && array.dtype == uint8);
-    const bool pairs = parameter.size % (2 * parameter.number_size) == 0;
-    return pairs && ((parameter.dtype == float32 && array.foreign_type == ForeignType::complex64) ||
-                     (parameter.dtype == float64 && array.foreign_type == ForeignType::complex128));
+    if (!parameter.dtype || array.dtype == parameter.dtype) return true;
+    // Libraries that lack a small float hold its bits in unsigned integers.
+    if (parameter.plain_char || !is_numpys(*parameter.dtype))
+        return array.dtype == find_dtype('u', parameter.number_size);
+    return parameter.size % (2 * parameter.number_size) == 0 &&
+           ((parameter.dtype == float32 && array.dtype == complex64) ||
+            (parameter.dtype == float64 && array.dtype == complex128));
 }
 
 template <class T>
@@ -73,10 +56,7 @@ struct Packer {
         return !parameter.pointer && parameter.size == count * parameter.number_size;
     }
 
-    bool takes_reals() const {
-        return parameter.dtype ? dtype_info(*parameter.dtype).kind == 'f'
-                               : parameter.foreign_type == ForeignType::bfloat16;
-    }
+    bool takes_reals() const { return parameter.dtype && is_real(*parameter.dtype); }
 
     std::string mismatch(std::string_view given) const {
         return cat("argument ", position, " of ", in_quotes(kernel), " is ", parameter.text(),
@@ -96,12 +76,13 @@ struct Packer {
         requires std::is_arithmetic_v<T>
     void* operator()(T value) const {
         constexpr bool real = std::is_floating_point_v<T>;
-        if (!takes_numbers(1) || (!takes_reals() && (real || !parameter.dtype)))
+        if (!takes_numbers(1) ||
+            (!takes_reals() && (real || !parameter.dtype || !is_converted(*parameter.dtype))))
             throw TypeError(mismatch(real ? "a float" : "an integer"));
         // Every integer fits a float of 32 bits or more, and going through a double would round
         // twice.
         if (takes_reals() && (real || parameter.size < 4)) {
-            if (!store_real(static_cast<double>(value), parameter, out()))
+            if (!store_real(static_cast<double>(value), *parameter.dtype, out()))
                 overflow(number_text(value));
             return out();
         }
@@ -114,21 +95,24 @@ struct Packer {
 
     void* operator()(const std::complex<double>& value) const {
         if (!takes_numbers(2) || !takes_reals()) throw TypeError(mismatch("a complex number"));
-        if (!store_real(value.real(), parameter, out())) overflow(number_text(value.real()));
-        if (!store_real(value.imag(), parameter, out() + parameter.number_size))
+        if (!store_real(value.real(), *parameter.dtype, out())) overflow(number_text(value.real()));
+        if (!store_real(value.imag(), *parameter.dtype, out() + parameter.number_size))
             overflow(number_text(value.imag()) + "j");
         return out();
     }
 
     void* operator()(const DeviceArray& array) const {
-        return (*this)(ForeignArray{array.buffer().block.data, array.dtype(), array.nbytes()});
+        return (*this)(ForeignArray{.data = array.view().data,
+                                    .dtype = array.dtype(),
+                                    .nbytes = array.nbytes(),
+                                    .record = array.element_type()});
     }
 
     void* operator()(const ForeignArray& array) const {
         if (!parameter.pointer || !holds_elements_of(parameter, array)) {
+            const auto type = array.element_type();
             throw TypeError(mismatch(
-                cat("an array of ",
-                    array.dtype ? dtype_info(*array.dtype).name : name_of(array.foreign_type),
+                cat("an array of ", type ? type->name() : "another type",
                     parameter.to_addresses ? ", where it needs 64-bit integers that hold addresses"
                                            : "")));
         }
@@ -145,7 +129,8 @@ struct Packer {
     }
 
     void* operator()(const std::vector<std::byte>& bytes) const {
-        if (parameter.pointer || (parameter.dtype && takes_numbers(1)) ||
+        if (parameter.pointer ||
+            (parameter.dtype && is_numpys(*parameter.dtype) && takes_numbers(1)) ||
             bytes.size() != parameter.size)
             throw TypeError(mismatch(counted(bytes.size(), "raw byte")));
         return const_cast<std::byte*>(bytes.data());  // CUDA only reads it.

@@ -7,6 +7,7 @@
 #include "driver/runtime.hpp"
 #include "kernel/arguments.hpp"
 #include "kernel/program_cache.hpp"
+#include "memory/addresses.hpp"
 #include "memory/ordering.hpp"
 #include "mrcudapy/errors.hpp"
 #include "mrcudapy/options.hpp"
@@ -34,35 +35,17 @@ struct Kernel::State {
 
 namespace {
 
-/// Empty if any device could be meant: a null pointer, managed or pinned memory.
-std::optional<Device> home_of(const KernelArg& arg) {
+std::optional<Device> device_of(const KernelArg& arg) {
     if (const auto* array = std::get_if<DeviceArray>(&arg)) return array->device();
     const auto* foreign = std::get_if<ForeignArray>(&arg);
-    if (foreign == nullptr) return std::nullopt;
-    if (foreign->data == nullptr) {
-        if (foreign->nbytes == 0) return std::nullopt;
-        throw TypeError("an array has no memory: it was freed, or it only wraps other arrays");
-    }
-    // The driver's call, unlike the runtime's, needs no context.
-    unsigned type = 0;
-    unsigned managed = 0;
-    int ordinal = 0;
-    std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    std::array<void*, 3> answers{&type, &managed, &ordinal};
-    check(runtime().driver.pointer_attributes(asked.size(), asked.data(), answers.data(),
-                                              reinterpret_cast<CUdeviceptr>(foreign->data)),
-          [] { return "find the device of an array"; });
-    if (type == 0) throw TypeError("an array's address is not memory that CUDA knows");
-    if (type != CU_MEMORYTYPE_DEVICE || managed != 0) return std::nullopt;
-    return Device(ordinal);
+    return foreign != nullptr ? home_of(*foreign) : std::nullopt;
 }
 
 Device device_for(const std::string& kernel, std::span<const KernelArg> args,
                   const LaunchConfig& config) {
     std::optional<Device> chosen = config.device;
     for (std::size_t i = 0; i < args.size(); ++i) {
-        const auto home = home_of(args[i]);
+        const auto home = device_of(args[i]);
         if (!chosen) chosen = home;
         if (home && home != chosen) {
             throw std::invalid_argument(cat("argument ", i, " of ", in_quotes(kernel), " is on ",
@@ -77,7 +60,8 @@ QueuedWork work_on(std::span<const KernelArg> args, const ActiveContext& active,
     std::vector<Buffer*> ours;
     std::vector<const ForeignArray*> theirs;
     for (const KernelArg& arg : args) {
-        if (const auto* array = std::get_if<DeviceArray>(&arg)) ours.push_back(&array->buffer());
+        if (const auto* array = std::get_if<DeviceArray>(&arg))
+            ours.push_back(array->view().buffer.get());
         if (const auto* array = std::get_if<ForeignArray>(&arg)) theirs.push_back(array);
     }
     return {active, stream, std::move(ours), std::move(theirs)};

@@ -1,31 +1,27 @@
 #include "kernel/signature.hpp"
 
-#include <array>
-
 #include "base/text.hpp"
 
 namespace mrcudapy::detail {
 
 namespace {
 
-struct SmallFloat {
-    char kind;
-    ForeignType type;
-    std::string_view cuda_name;
-};
-
-constexpr auto small_floats = std::to_array<SmallFloat>({
-    {'B', ForeignType::bfloat16, "__nv_bfloat16"},
-    {'4', ForeignType::float8_e4m3, "__nv_fp8_e4m3"},
-    {'5', ForeignType::float8_e5m2, "__nv_fp8_e5m2"},
-});
+/// A complex number is a float2 to a kernel, and a record is any struct.
+std::string kinds_of_numbers() {
+    std::string lines;
+    for (const DTypeInfo& each : dtype_table()) {
+        if (each.kind != 'c' && each.kind != 'V')
+            lines += cat("MR_KIND(", each.cuda_name, ", ", int{each.kind}, ", ", each.size, ")\n");
+    }
+    return lines;
+}
 
 }  // namespace
 
 // A code is: size << 32 | alignment << 16 | const << 13 | pointer << 12 | size of one number << 8 |
-// kind. The kind is NumPy's letter, a small float's, 'c' for plain char, 'p' for a pointer, or 0.
+// kind. The kind is DTypeInfo's, 'c' for plain char, 'p' for a pointer, or 0.
 // Every name is prefixed, against macros.
-std::string_view signature_source() {
+std::string signature_source() {
     return R"(
 #line 1 "mrcudapy-signature"
 struct __half;
@@ -40,17 +36,14 @@ template <class mr_T, bool = __is_enum(mr_T)> struct mr_kind { static const mr_c
 template <class mr_T> struct mr_kind<mr_T, true> : mr_kind<__underlying_type(mr_T)> {};
 #define MR_KIND(T, k, n) template <> struct mr_kind<T> { static const mr_code mr_v = n << 8 | k; };
 #define MR_VECTORS(T, k, n) MR_KIND(T##2, k, n) MR_KIND(T##3, k, n) MR_KIND(T##4, k, n)
-MR_KIND(bool, 'b', 1) MR_KIND(char, 'c', 1) MR_KIND(signed char, 'i', 1) MR_KIND(short, 'i', 2)
-MR_KIND(int, 'i', 4) MR_KIND(long, 'i', 8) MR_KIND(long long, 'i', 8)
-MR_KIND(unsigned char, 'u', 1) MR_KIND(unsigned short, 'u', 2) MR_KIND(unsigned, 'u', 4)
-MR_KIND(unsigned long, 'u', 8) MR_KIND(unsigned long long, 'u', 8)
-MR_KIND(__half, 'f', 2) MR_KIND(__half2, 'f', 2) MR_KIND(float, 'f', 4) MR_KIND(double, 'f', 8)
+)" + kinds_of_numbers() +
+           R"(
+MR_KIND(char, 'c', 1) MR_KIND(long, 'i', 8) MR_KIND(unsigned long, 'u', 8)
+MR_KIND(__half2, 'f', 2) MR_KIND(__nv_bfloat162, 'B', 2)
 MR_VECTORS(char, 'i', 1) MR_VECTORS(short, 'i', 2) MR_VECTORS(int, 'i', 4)
 MR_VECTORS(uchar, 'u', 1) MR_VECTORS(ushort, 'u', 2) MR_VECTORS(uint, 'u', 4)
 MR_VECTORS(float, 'f', 4) MR_KIND(double2, 'f', 8) MR_KIND(double3, 'f', 8)
 MR_KIND(struct double4, 'f', 8) MR_KIND(longlong2, 'i', 8) MR_KIND(ulonglong2, 'u', 8)
-MR_KIND(__nv_bfloat16, 'B', 2) MR_KIND(__nv_bfloat162, 'B', 2)
-MR_KIND(__nv_fp8_e4m3, '4', 1) MR_KIND(__nv_fp8_e5m2, '5', 1)
 template <class mr_T> struct mr_kind<mr_T*, false> { static const mr_code mr_v = 'p'; };
 template <class mr_T> struct mr_kind<mr_T* __restrict__, false> : mr_kind<mr_T*> {};
 template <class mr_T, mr_code mr_n> struct mr_kind<mr_T[mr_n], false> : mr_kind<mr_T> {};
@@ -96,7 +89,7 @@ std::vector<Parameter> read_signature(std::string_view symbol) {
         const std::uint64_t code =
             parse_unsigned(symbol.substr(at, symbol.find('E', at) - at)).value();
         const auto kind = static_cast<char>(code & 0xFFU);
-        Parameter& parameter = parameters.emplace_back(
+        parameters.push_back(
             Parameter{.pointer = (code >> 12U & 1U) != 0,
                       .to_const = (code >> 13U & 1U) != 0,
                       .dtype = find_dtype(kind == 'c' ? 'i' : kind, code >> 8U & 0xFU),
@@ -105,9 +98,6 @@ std::vector<Parameter> read_signature(std::string_view symbol) {
                       .number_size = code >> 8U & 0xFU,
                       .plain_char = kind == 'c',
                       .to_addresses = kind == 'p'});
-        for (const SmallFloat& each : small_floats) {
-            if (each.kind == kind) parameter.foreign_type = each.type;
-        }
     }
     return parameters;
 }
@@ -115,9 +105,6 @@ std::vector<Parameter> read_signature(std::string_view symbol) {
 std::string Parameter::text() const {
     std::string base = size == 0 ? "void" : cat("struct of ", counted(size, "byte"));
     if (dtype) base = plain_char ? "char" : dtype_info(*dtype).cuda_name;
-    for (const SmallFloat& each : small_floats) {
-        if (each.type == foreign_type) base = each.cuda_name;
-    }
     if (number_size != 0 && size > number_size) base += cat("[", size / number_size, "]");
     return cat(to_const ? "const " : "", base, pointer ? "*" : "");
 }

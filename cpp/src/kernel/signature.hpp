@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "mrcudapy/foreign_array.hpp"
+#include "mrcudapy/dtype.hpp"
 
 // How we learn a kernel's parameter types. CUDA reports at most their sizes, and an extern "C" name
 // says nothing, so the compiler is asked. Templates appended to the user's source turn each
@@ -22,8 +22,6 @@ struct Parameter {
     bool to_const = false;
     /// Of the value, or of what it points to. Empty for void and structs; float for float4.
     std::optional<DType> dtype;
-    /// The same, for the number types that DType lacks.
-    ForeignType foreign_type = ForeignType::other;
     /// Its size; 0 for void and incomplete types.
     std::size_t size = 0;
     std::size_t alignment = 1;
@@ -40,7 +38,7 @@ struct Parameter {
 std::vector<std::string> type_names(std::span<const Parameter> parameters);
 
 /// To append to the user's source.
-std::string_view signature_source();
+std::string signature_source();
 /// The name expression whose symbol read_signature() takes.
 std::string signature_expression(const std::string& kernel_name);
 std::vector<Parameter> read_signature(std::string_view symbol);

@@ -1,18 +1,13 @@
 #include "memory/buffer.hpp"
 
 #include "driver/runtime.hpp"
-#include "memory/host_layout.hpp"
 #include "memory/release_scope.hpp"
+#include "memory/shapes.hpp"
 
 namespace mrcudapy::detail {
 
-Buffer::Buffer(const ActiveContext& active, Shape dimensions, DType type, Fence fence)
-    : context(*active),
-      shape(std::move(dimensions)),
-      dtype(type),
-      size(element_count(shape, dtype)),
-      nbytes(size * dtype_info(dtype).size),
-      block(size > 0 ? context.blocks.allocate(nbytes, fence) : Block{}) {}
+Buffer::Buffer(const ActiveContext& active, std::size_t nbytes, Fence fence)
+    : context(*active), block(nbytes > 0 ? context.blocks.allocate(nbytes, fence) : Block{}) {}
 
 Buffer::~Buffer() {
     if (block.data == nullptr || running_runtime() == nullptr) return;
@@ -29,10 +24,13 @@ Buffer::~Buffer() {
     }
 }
 
-std::shared_ptr<Buffer> Buffer::make(const ActiveContext& active, Shape shape, DType dtype,
-                                     Stream stream) {
-    return std::make_shared<Buffer>(active, std::move(shape), dtype,
-                                    stream == no_stream ? Fence::allowed : Fence::forbidden);
+DeviceArray new_array(const ActiveContext& active, Shape shape, const ElementType& type,
+                      Stream stream) {
+    const std::int64_t size = element_count(shape, type.size());
+    const auto buffer = std::make_shared<Buffer>(
+        active, size * type.size(), stream == no_stream ? Fence::allowed : Fence::forbidden);
+    return DeviceArray(std::make_shared<ArrayView>(
+        ArrayView{buffer, buffer->block.data, std::move(shape), type, size}));
 }
 
 }  // namespace mrcudapy::detail

@@ -9,25 +9,17 @@
 
 namespace mrcudapy::detail {
 
-/// What the copies of a DeviceArray share. memory/ordering.hpp keeps its uses in order.
+/// What the copies and views of a DeviceArray share. memory/ordering.hpp keeps its uses in order.
 struct Buffer : std::enable_shared_from_this<Buffer> {
-    Buffer(const ActiveContext& active, Shape dimensions, DType type, Fence fence);
+    Buffer(const ActiveContext& active, std::size_t nbytes, Fence fence);
     ~Buffer();
     Buffer(const Buffer&) = delete;
     Buffer& operator=(const Buffer&) = delete;
-
-    /// For a new array. The caller's stream decides whether a capture elsewhere is safe.
-    static std::shared_ptr<Buffer> make(const ActiveContext& active, Shape shape, DType dtype,
-                                        Stream stream);
 
     /// Whether work that we did not queue may be using it.
     bool exported() const { return exports_begun != exports_settled; }
 
     DeviceResources& context;
-    const Shape shape;
-    const DType dtype;
-    const std::int64_t size;
-    const std::size_t nbytes;
     const Block block;
 
     /// An export that never ends, such as a bare address, only begins. One is settled once it has
@@ -42,6 +34,20 @@ struct Buffer : std::enable_shared_from_this<Buffer> {
     SharedEvent last_use;
     SharedEvent last_captured_use;
 };
+
+/// What the copies of a DeviceArray share.
+struct ArrayView {
+    std::shared_ptr<Buffer> buffer;
+    /// Null if it has no elements.
+    std::byte* data;
+    Shape shape;
+    ElementType type;
+    std::int64_t size;
+};
+
+/// The caller's stream decides whether this is safe beside a capture.
+DeviceArray new_array(const ActiveContext& active, Shape shape, const ElementType& type,
+                      Stream stream);
 
 /// Keeps a buffer alive while someone else may use it. Any thread may drop it.
 class Export {

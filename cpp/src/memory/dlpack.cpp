@@ -13,40 +13,26 @@ using namespace detail;
 
 namespace {
 
-struct Kind {
-    char numpy;
-    DLDataTypeCode code;
-};
-
-constexpr auto kinds =
-    std::to_array<Kind>({{'i', kDLInt}, {'u', kDLUInt}, {'f', kDLFloat}, {'b', kDLBool}});
-
-struct Foreign {
-    ForeignType type;
-    std::string_view name;
-    DLDataTypeCode code;
-    int bits;
-};
-
-constexpr auto foreign_types = std::to_array<Foreign>({
-    {ForeignType::bfloat16, "bfloat16", kDLBfloat, 16},
-    {ForeignType::complex64, "complex64", kDLComplex, 64},
-    {ForeignType::complex128, "complex128", kDLComplex, 128},
-    {ForeignType::float8_e4m3, "float8_e4m3fn", kDLFloat8_e4m3fn, 8},
-    {ForeignType::float8_e5m2, "float8_e5m2", kDLFloat8_e5m2, 8},
+/// By DType.
+constexpr auto codes = std::to_array<DLDataTypeCode>({
+#define MRCUDAPY_DTYPE(enumerator, name, cuda_type, kind, size, code, ...) code,
+#include "mrcudapy/dtype_table.inc"
+#undef MRCUDAPY_DTYPE
 });
+
+DLDataTypeCode code_of(DType dtype) { return codes.at(static_cast<std::size_t>(dtype)); }
 
 /// Holds nothing of Python's, so a consumer may free it on any thread, or after Python has ended.
 template <class Managed>
 struct Shared {
     explicit Shared(const DeviceArray& array)
-        : use(array.buffer()), shape(array.shape()), strides(shape.size(), 1) {
+        : use(*array.view().buffer), shape(array.shape()), strides(shape.size(), 1) {
         for (std::size_t axis = shape.size(); axis-- > 1;)
             strides[axis - 1] = strides[axis] * shape[axis];
         const DTypeInfo& info = dtype_info(array.dtype());
-        const DLDataTypeCode code = std::ranges::find(kinds, info.kind, &Kind::numpy)->code;
+        const DLDataTypeCode code = code_of(info.dtype);
         managed.dl_tensor = {
-            .data = array.buffer().block.data,
+            .data = array.view().data,
             .device = {kDLCUDA, array.device().ordinal()},
             .ndim = static_cast<std::int32_t>(shape.size()),
             .dtype = {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * info.size), 1},
@@ -64,11 +50,14 @@ struct Shared {
 
 template <class Managed>
 Managed* share(const DeviceArray& array, std::optional<Stream> consumer) {
+    if (array.dtype() == DType::record)
+        throw TypeError("DLPack has no records. CuPy takes them through the array interface");
     const ActiveContext active(array.device());
-    active.require_life(array.buffer().context, "an array");
+    Buffer& buffer = *array.view().buffer;
+    active.require_life(buffer.context, "an array");
     // The protocol names this stream, not the user, so nobody has vouched for it.
     const BufferLock lock =
-        consumer ? hand_over(active, array.buffer(), *consumer, Vouched::no) : BufferLock();
+        consumer ? hand_over(active, buffer, *consumer, Vouched::no) : BufferLock();
     return &(new Shared<Managed>(array))->managed;
 }
 
@@ -76,7 +65,8 @@ Managed* share(const DeviceArray& array, std::optional<Stream> consumer) {
 
 DLManagedTensorVersioned* to_dlpack(const DeviceArray& array, std::optional<Stream> consumer) {
     auto* managed = share<DLManagedTensorVersioned>(array, consumer);
-    managed->version = {1, 0};  // Nothing later is needed, and more consumers take it.
+    // The oldest that has its type, which the most consumers take.
+    managed->version = {1, code_of(array.dtype()) > kDLBool ? 1U : 0U};
     return managed;
 }
 
@@ -116,7 +106,7 @@ std::uint64_t contiguous_count(std::span<const std::int64_t> shape,
                             std::cmp_equal(strides[axis], count * step));
     }
     if (!packed && count != 0)
-        throw std::invalid_argument("a kernel's array must be contiguous, in C order");
+        throw std::invalid_argument("another library's array must be contiguous, in C order");
     return count;
 }
 
@@ -127,13 +117,11 @@ ForeignArray describe_tensor(const DLTensor& tensor) {
         {tensor.shape, ndim}, {tensor.strides, tensor.strides != nullptr ? ndim : 0}, 1);
     const auto [code, bits, lanes] = tensor.dtype;
     ForeignArray array{.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
-                       .nbytes = count * bits * lanes / 8};
-    if (lanes != 1) return array;
-    for (const Kind& kind : kinds) {
-        if (kind.code == code) array.dtype = find_dtype(kind.numpy, bits / 8);
-    }
-    for (const Foreign& each : foreign_types) {
-        if (each.code == code && each.bits == bits) array.foreign_type = each.type;
+                       .nbytes = count * bits * lanes / 8,
+                       .shape = Shape(tensor.shape, tensor.shape + ndim)};
+    for (const DTypeInfo& each : dtype_table()) {
+        if (code_of(each.dtype) == code && 8 * each.size == bits && lanes == 1)
+            array.dtype = each.dtype;
     }
     return array;
 }
@@ -144,16 +132,6 @@ ForeignArray describe_tensor(const DLManagedTensorVersioned& managed) {
     ForeignArray array = describe_tensor(managed.dl_tensor);
     array.read_only = (managed.flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
     return array;
-}
-
-ForeignType find_foreign_type(std::string_view name) noexcept {
-    const auto* found = std::ranges::find(foreign_types, name, &Foreign::name);
-    return found == foreign_types.end() ? ForeignType::other : found->type;
-}
-
-std::string_view name_of(ForeignType type) noexcept {
-    const auto* found = std::ranges::find(foreign_types, type, &Foreign::type);
-    return found == foreign_types.end() ? "another type" : found->name;
 }
 
 }  // namespace detail

@@ -25,8 +25,4 @@ MRCUDAPY_API std::uint64_t contiguous_count(std::span<const std::int64_t> shape,
                                             std::span<const std::int64_t> strides,
                                             std::int64_t step);
 
-/// From NumPy's or ml_dtypes' name.
-MRCUDAPY_API ForeignType find_foreign_type(std::string_view name) noexcept;
-std::string_view name_of(ForeignType type) noexcept;
-
 }  // namespace mrcudapy::detail

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "memory/device_resources.hpp"
+#include "memory/pinned_cache.hpp"
 
 namespace mrcudapy {
 
@@ -25,7 +26,10 @@ void set_memory_cache_limit(std::optional<std::uint64_t> nbytes) {
     }
 }
 
+void set_pinned_memory_limit(std::optional<std::uint64_t> nbytes) { store_pinned_limit(nbytes); }
+
 std::uint64_t release_cached_memory() {
+    release_cached_pinned();
     std::uint64_t bytes = 0;
     for (const DeviceResources* known : known_resources()) {
         const ActiveContext active(known->device);

@@ -51,16 +51,20 @@ void follow_last_use(Buffer& buffer, const StreamInfo& stream) {
 
 }  // namespace
 
+void wait_for_stream(const ActiveContext& active, Stream stream) {
+    const StreamInfo named = inspect(stream, active->device);
+    refuse_capture(named, "wait for an array");
+    Event now(active->events);
+    now.record(named);
+    now.wait();
+}
+
 BufferLock wait_for_turn(const ActiveContext& active, Buffer& buffer, Stream stream) {
     BufferLock held = lock(active, buffer);
     if (stream == no_stream) {
         cover_exports(active, std::array{&buffer});
-    } else {
-        const StreamInfo named = inspect(stream, active->device);
-        refuse_capture(named, "wait for an array");
-        Event now(active->events);
-        now.record(named);
-        now.wait();
+    } else if (buffer.exported()) {
+        wait_for_stream(active, stream);
     }
     finish_last_use(buffer);
     return held;
@@ -118,7 +122,7 @@ void QueuedWork::choose_streams(Stream named) {
     stream_ =
         named == no_stream && capturing != neighbours_.end() ? *capturing : inspect(named, device);
     if (capturing != neighbours_.end() && capturing->capture != stream_.capture) {
-        fail(cudaErrorStreamCaptureIsolation, cat("launch on stream ", named),
+        fail(cudaErrorStreamCaptureIsolation, cat("queue work on stream ", named),
              "The current stream of an argument's library is being captured into a graph, and this "
              "one is not part of that. Name that stream, or none");
     }

@@ -14,8 +14,12 @@ namespace mrcudapy::detail {
 
 using BufferLock = std::unique_lock<std::recursive_timed_mutex>;
 
-/// For work that has finished when its call returns. Waits for the array's earlier uses and for
-/// `stream`. Later uses wait for the lock.
+/// Waits, on the host, for all that is queued on `stream`. Throws CudaError if it is being
+/// captured.
+void wait_for_stream(const ActiveContext& active, Stream stream);
+
+/// For work that has finished when its call returns. Waits for the array's earlier uses: if it is
+/// exported, those on `stream`, or else on all. Later uses wait for the lock.
 [[nodiscard]] BufferLock wait_for_turn(const ActiveContext& active, Buffer& buffer, Stream stream);
 
 /// Whether naming a stream promises that no other is using an exported array.

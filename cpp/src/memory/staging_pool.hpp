@@ -8,6 +8,9 @@
 
 #include "memory/cuda_handles.hpp"
 
+// Pageable memory is never given to the driver. Its own staging is shared, so a copy there can wait
+// for another thread's, and with that for the kernels before it.
+
 namespace mrcudapy::detail {
 
 /// Two pinned chunks, each with a stream: a thread works on one while the other is in flight.

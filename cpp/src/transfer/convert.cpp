@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <tuple>
+#include <variant>
 
 #include "transfer/convert_loops.hpp"
 #include "transfer/convert_x86.hpp"
-#include "transfer/kernels/half.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -50,15 +50,25 @@ bool portable_loop(const std::byte* in, std::byte* out, std::size_t count) {
     return convert_loop<From, To>(in, out, count);
 }
 
+template <class From, class To>
+constexpr ConvertLoop loop_if_any() {
+    if constexpr (std::is_scalar_v<From> && !std::is_void_v<To>) return portable_loop<From, To>;
+    return nullptr;
+}
+
 /// In DType's order. float16's place is held by float, through which it passes.
-using Types = std::tuple<Flag, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
-                         std::uint16_t, std::uint32_t, std::uint64_t, float, float, double>;
-constexpr std::size_t type_count = std::tuple_size_v<Types>;
+using Types = std::tuple<
+#define MRCUDAPY_DTYPE(enumerator, name, cuda_type, kind, size, code, host_type) \
+    std::type_identity<host_type>,
+#include "mrcudapy/dtype_table.inc"
+#undef MRCUDAPY_DTYPE
+    std::monostate>;
+constexpr std::size_t type_count = std::tuple_size_v<Types> - 1;
 
 constexpr auto portable_loops = []<std::size_t... pair>(std::index_sequence<pair...>) {
     return std::array<ConvertLoop, sizeof...(pair)>{
-        portable_loop<std::tuple_element_t<pair / type_count, Types>,
-                      std::tuple_element_t<pair % type_count, Types>>...};
+        loop_if_any<typename std::tuple_element_t<pair / type_count, Types>::type,
+                    typename std::tuple_element_t<pair % type_count, Types>::type>()...};
 }(std::make_index_sequence<type_count * type_count>());
 
 /// For float16, the loop between the other type and float32.

@@ -10,7 +10,8 @@ namespace mrcudapy::detail {
 /// Converts `count` packed elements, aligned or not. False if an integer type cannot hold one.
 using ConvertLoop = bool (*)(const std::byte* in, std::byte* out, std::size_t count);
 
-/// Converts as NumPy's astype does, with the widest instructions that the CPU has.
+/// Converts as NumPy's astype does, with the widest instructions that the CPU has. `from` is
+/// no complex type, and neither is a record or a float8.
 class Converter {
 public:
     Converter(DType from, DType to);

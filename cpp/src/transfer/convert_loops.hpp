@@ -1,11 +1,13 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
 
 #include "transfer/convert.hpp"
+#include "transfer/kernels/small_floats.hpp"
 
 // Branch-free loops, which the compiler vectorises for whichever instruction set inlines them.
 
@@ -13,6 +15,7 @@ namespace mrcudapy::detail {
 
 /// NumPy's bool: any byte but 0 is true.
 enum class Flag : std::uint8_t {};
+enum class BFloat : std::uint16_t {};
 /// A float32 rounded to odd, so that rounding it again to float16 equals rounding once.
 enum class OddFloat : std::uint32_t {};
 
@@ -31,15 +34,40 @@ template <class To, class From>
     }
 }
 
+/// Clears the lowest `count` bits, and sets the next if any of them was set.
+template <unsigned count>
+[[gnu::always_inline]] inline std::uint64_t to_odd(std::uint64_t bits) {
+    constexpr std::uint64_t dropped = (std::uint64_t{1} << count) - 1;
+    return (bits | ((bits & dropped) + dropped)) & ~dropped;
+}
+
+/// Like OddFloat, but right among float32's subnormals too, which bfloat16 shares.
+template <class From>
+[[gnu::always_inline]] inline float to_odd_float(From value) {
+    if constexpr (sizeof(From) < 4 || std::is_same_v<From, float>) {
+        return value;
+    } else if constexpr (std::is_integral_v<From>) {
+        const auto exact = static_cast<double>(value);
+        const auto odd = static_cast<double>(static_cast<From>(to_odd<11>(value)));
+        return to_odd_float(std::abs(exact) < 0x1p53 ? exact : odd);
+    } else {
+        const auto near = static_cast<float>(value);
+        const unsigned beyond = std::abs(near) > std::abs(value) ? 1 : 0;
+        return float_from_bits((bits_of_float(near) - beyond) | (near != value ? 1 : 0));
+    }
+}
+
 template <class To, class From>
 [[gnu::always_inline]] inline To cast_value(From value) {
     if constexpr (std::is_same_v<To, Flag>) {
         return Flag{value != 0};
+    } else if constexpr (std::is_same_v<To, BFloat>) {
+        return BFloat{bfloat_from_float(to_odd_float(value))};
+    } else if constexpr (std::is_class_v<To>) {
+        return static_cast<To::value_type>(value);
     } else if constexpr (std::is_same_v<To, OddFloat>) {
-        constexpr std::uint64_t dropped = (std::uint64_t{1} << 29U) - 1;
-        const auto bits = std::bit_cast<std::uint64_t>(value);
-        const std::uint64_t odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
-        return std::bit_cast<OddFloat>(static_cast<float>(std::bit_cast<double>(odd)));
+        return std::bit_cast<OddFloat>(static_cast<float>(
+            std::bit_cast<double>(to_odd<29>(std::bit_cast<std::uint64_t>(value)))));
     } else {
         return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number.
     }
@@ -55,13 +83,15 @@ template <class From, class To>
         auto value = [&] {
             if constexpr (std::is_same_v<From, Flag>) {
                 return static_cast<std::uint8_t>(stored != Flag{});
+            } else if constexpr (std::is_same_v<From, BFloat>) {
+                return float_from_bfloat(static_cast<std::uint16_t>(stored));
             } else {
                 return stored;
             }
         }();
         const bool fits = holds<To>(value);
         misfits |= fits ? 0U : 1U;
-        if constexpr (std::is_floating_point_v<From>) value = fits ? value : 0;
+        if constexpr (std::is_floating_point_v<decltype(value)>) value = fits ? value : 0;
         const To result = cast_value<To>(value);
         std::memcpy(out + (i * sizeof(To)), &result, sizeof(To));
     }

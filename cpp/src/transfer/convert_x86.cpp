@@ -57,6 +57,8 @@ constexpr Entry entry(DType to) {
 constexpr std::array entries{
     entry<double, float>(DType::float32),
     entry<double, OddFloat>(DType::float16),
+    entry<double, BFloat>(DType::bfloat16),
+    entry<float, BFloat>(DType::bfloat16),
     entry<std::int64_t, std::int8_t>(DType::int8),
     entry<std::int64_t, std::int32_t>(DType::int32),
     entry<std::int64_t, std::uint32_t>(DType::uint32),

@@ -1,51 +1,78 @@
-#include "driver/cuda_error.hpp"
-#include "memory/host_layout.hpp"
+#include "memory/addresses.hpp"
 #include "memory/keep_alive.hpp"
-#include "memory/ordering.hpp"
-#include "mrcudapy/errors.hpp"
+#include "transfer/device_side.hpp"
+#include "transfer/host_layout.hpp"
 #include "transfer/work_split.hpp"
 
 namespace mrcudapy {
 
 using namespace detail;
 
-void DeviceArray::download(const MutableHostView& out, Stream stream) const {
-    if (out.dtype != dtype())
-        throw TypeError(cat("out is ", dtype_info(out.dtype).name, ", but the array is ",
-                            dtype_info(dtype()).name));
-    if (out.shape != shape())
-        throw std::invalid_argument(cat("out has shape ", shape_text(out.shape),
-                                        ", but the array has ", shape_text(shape())));
-    const HostLayout layout(out);
-    const ActiveContext active(device());
-    BufferLock lock = wait_for_turn(active, *buffer_, stream);
-    if (size() == 0) return;
+namespace {
 
-    const std::size_t item_size = dtype_info(dtype()).size;
-    const auto action = [&] {
-        return cat("download ", format_bytes(nbytes()), " from ", to_string(device()));
-    };
-    WorkSplit(size(), item_size)
-        .stream(active, item_size, [&](const Channel& channel, WorkSplit::Share& share) {
+/// Each thread fetches pieces into its pinned chunks, and copies them out.
+void download_staged(const DeviceSide& from, const MutableHostView& out, const HostLayout& layout) {
+    const std::size_t item_size = dtype_info(out.dtype).size;
+    WorkSplit(static_cast<std::int64_t>(from.nbytes() / item_size), item_size)
+        .stream(from.active(), item_size, [&](const Channel& channel, WorkSplit::Share& share) {
             const auto request = [&](unsigned slot) {
                 const Piece piece = share.next();
                 if (!piece) return piece;
-                check(cudaMemcpyAsync(
-                          channel.chunk(slot), buffer_->block.data + (piece.first * item_size),
-                          piece.count * item_size, cudaMemcpyDeviceToHost, channel.stream(slot)),
-                      action);
+                from.must(cudaMemcpyAsync(
+                    channel.chunk(slot), from.data() + (piece.first * item_size),
+                    piece.count * item_size, cudaMemcpyDefault, channel.stream(slot)));
                 return piece;
             };
             unsigned slot = 0;
             for (Piece piece = request(slot); piece; slot ^= 1U) {
                 const Piece following = request(slot ^ 1U);
-                check(cudaStreamSynchronize(channel.stream(slot)), action);
+                from.must(cudaStreamSynchronize(channel.stream(slot)));
                 layout.scatter(out.data, piece.first, piece.count, channel.chunk(slot));
                 piece = following;
             }
         });
-    lock.unlock();
-    release_finished();
+}
+
+void download_plain(const DeviceSide& from, const MutableHostView& out) {
+    const HostLayout layout(out);
+    if (layout.packed() && is_pinned(out.data, from.nbytes())) {
+        return from.run_queued(out.data, out.owner, nullptr, [&](cudaStream_t stream) {
+            from.must(
+                cudaMemcpyAsync(out.data, from.data(), from.nbytes(), cudaMemcpyDefault, stream));
+        });
+    }
+    if (!from.waits()) {
+        from.refuse_not_to_wait(
+            layout.packed()
+                ? "pinned memory: pass pinned=True, or an out from pinned_empty()"
+                : "an out that is contiguous, in C order and this machine's byte order");
+    }
+    from.wait_for_named_stream();
+    const BufferLock lock = from.take_turn();
+    download_staged(from, out, layout);
+}
+
+}  // namespace
+
+void download(const AnyArray& array, const MutableHostView& out, Stream stream, bool wait) {
+    const ElementType type = array.element_type();
+    if (!out.element_type().matches(type)) refuse_types(out.element_type(), type);
+    require_shape(out.shape, array.shape());
+    const MutableHostView plain = as_plain(out, plain_dtype(type, nullptr));
+    const DeviceSide from(array, stream, wait, "download");
+    if (from.nbytes() > 0) download_plain(from, plain);
+    if (wait) release_finished();
+}
+
+PinnedArray download_pinned(const AnyArray& array, Stream stream, bool wait) {
+    const PinnedArray out(array.shape(), array.element_type(),
+                          choose_device(array.device(), stream));
+    download(array, out, stream, wait);
+    return out;
+}
+
+void DeviceArray::download(const MutableHostView& out, Stream stream, bool wait) const {
+    mrcudapy::download(*this, out, stream, wait);
 }
 
 }  // namespace mrcudapy

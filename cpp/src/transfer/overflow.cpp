@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "memory/host_layout.hpp"
+#include "memory/shapes.hpp"
 
 namespace mrcudapy::detail {
 

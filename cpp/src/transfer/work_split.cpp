@@ -14,7 +14,9 @@ namespace {
 /// More cannot help: by then the link is full.
 constexpr std::int64_t max_threads = 16;
 /// Less host memory than this does not repay waking a thread.
-constexpr std::int64_t min_bytes_per_thread = 512 << 10;
+constexpr std::int64_t min_bytes_per_thread = 256 << 10;
+/// Nor does a shorter piece repay its calls to the driver.
+constexpr std::size_t min_piece_bytes = 128 << 10;
 /// A thread takes neighbouring pieces, so that two seldom fault in the same huge page.
 constexpr std::int64_t max_pieces_per_claim = 8;
 
@@ -82,7 +84,9 @@ void WorkSplit::stream(const ActiveContext& active, std::size_t wire_size,
     // Borrowed before any helper starts, so that helpers cannot leave the caller without one.
     StagingPool::Borrowed own = active->channels.borrow();
     const auto full = static_cast<std::int64_t>(Channel::chunk_bytes / wire_size);
-    run(end_ < 2 * threads_ * full ? full / 2 : full, [&](Share& share) {
+    // Several pieces to a thread, so that its copies overlap the link's.
+    const auto least = static_cast<std::int64_t>(min_piece_bytes / wire_size);
+    run(std::clamp<std::int64_t>(end_ / (2 * threads_), least, full), [&](Share& share) {
         const ActiveContext here(active->device);
         const StagingPool::Borrowed channel =
             share.is_callers() ? std::move(own) : active->channels.try_borrow();

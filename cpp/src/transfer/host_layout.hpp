@@ -2,20 +2,35 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "mrcudapy/host_view.hpp"
 
 namespace mrcudapy::detail {
 
-/// Throws std::invalid_argument for a negative size, or more bytes than can be addressed.
-std::int64_t element_count(const Shape& shape, DType dtype);
+/// The type of which `type` is one or several: the real one of a complex number, and the widest
+/// unsigned integer that divides a record and `address`. Transfers deal in these alone.
+DType plain_dtype(const ElementType& type, const void* address);
 
-/// "(2, 3)", "(2,)"
-std::string shape_text(const Shape& shape);
+/// Throws std::invalid_argument for a shape, or strides, that no array has.
+void check_layout(const Shape& shape, const std::vector<std::int64_t>& strides,
+                  std::size_t item_size);
 
-/// Where a host array's elements lie. Positions count in C order.
+/// The same memory as `plain` numbers, with a last axis for the several in each element.
+template <class Void>
+BasicHostView<Void> as_plain(BasicHostView<Void> view, DType plain) {
+    const std::size_t whole = view.element_type().size();
+    const std::size_t part = dtype_info(plain).size;
+    check_layout(view.shape, view.strides, whole);
+    view.byte_swapped = view.byte_swapped && view.dtype != DType::record;
+    view.dtype = plain;
+    if (whole == part) return view;
+    view.shape.push_back(static_cast<std::int64_t>(whole / part));
+    if (!view.strides.empty()) view.strides.push_back(static_cast<std::int64_t>(part));
+    return view;
+}
+
+/// Where a plain host array's elements lie. Positions count in C order.
 class HostLayout {
 public:
     template <class Void>

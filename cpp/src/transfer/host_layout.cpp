@@ -1,17 +1,18 @@
-#include "memory/host_layout.hpp"
+#include "transfer/host_layout.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "base/text.hpp"
+#include "memory/dtype_kinds.hpp"
+#include "memory/shapes.hpp"
 
 namespace mrcudapy::detail {
 namespace {
-
-constexpr std::size_t max_dimensions = 64;
 
 template <std::size_t size, bool swapped>
 void copy_items(const std::byte* in, std::int64_t in_stride, std::byte* out,
@@ -26,33 +27,25 @@ void copy_items(const std::byte* in, std::int64_t in_stride, std::byte* out,
 
 }  // namespace
 
-std::int64_t element_count(const Shape& shape, DType dtype) {
-    if (shape.size() > max_dimensions)
-        throw std::invalid_argument(
-            cat("an array has at most ", max_dimensions, " dimensions, not ", shape.size()));
-    const auto item_size = static_cast<std::int64_t>(dtype_info(dtype).size);
-    std::int64_t bytes = item_size;
-    for (const std::int64_t size : shape) {
-        if (size < 0)
-            throw std::invalid_argument(cat("shape ", shape_text(shape), " has a negative size"));
-        if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes))
-            throw std::invalid_argument(cat("shape ", shape_text(shape), " is too large"));
-    }
-    return std::ranges::count(shape, 0) != 0 ? 0 : bytes / item_size;
+DType plain_dtype(const ElementType& type, const void* address) {
+    const char kind = dtype_info(type.dtype()).kind;
+    if (kind == 'c') return *find_dtype('f', type.size() / 2);
+    if (is_converted(type.dtype())) return type.dtype();
+    const std::size_t bits = type.size() | reinterpret_cast<std::uintptr_t>(address) | 8U;
+    return *find_dtype('u', std::size_t{1} << std::countr_zero(bits));
 }
 
-std::string shape_text(const Shape& shape) {
-    return cat("(", join(shape), shape.size() == 1 ? ",)" : ")");
+void check_layout(const Shape& shape, const std::vector<std::int64_t>& strides,
+                  std::size_t item_size) {
+    element_count(shape, item_size);
+    if (strides.empty() || strides.size() == shape.size()) return;
+    throw std::invalid_argument(
+        cat("strides ", shape_text(strides), " do not suit shape ", shape_text(shape)));
 }
 
 HostLayout::HostLayout(const Shape& shape, const std::vector<std::int64_t>& strides, DType dtype,
                        bool swapped)
     : item_size_(static_cast<std::int64_t>(dtype_info(dtype).size)), swapped_(swapped) {
-    const std::int64_t count = element_count(shape, dtype);
-    if (!strides.empty() && strides.size() != shape.size()) {
-        throw std::invalid_argument(
-            cat("strides ", shape_text(strides), " do not suit shape ", shape_text(shape)));
-    }
     for (std::size_t i = strides.size(); i-- > 0;) {
         if (shape[i] == 1) continue;
         if (!axes_.empty() && strides[i] == axes_.back().size * axes_.back().stride) {
@@ -61,7 +54,10 @@ HostLayout::HostLayout(const Shape& shape, const std::vector<std::int64_t>& stri
             axes_.push_back({shape[i], strides[i]});
         }
     }
-    if (axes_.empty()) axes_.push_back({count, item_size_});
+    if (axes_.empty())
+        axes_.push_back(
+            {std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{}),
+             item_size_});
 }
 
 template <class Visit>
