@@ -109,3 +109,41 @@ def test_the_first_value_that_does_not_fit_is_named():
                 mr.upload(values, dtype=target)
             tried += 1
     assert tried > 200
+
+
+@pytest.mark.parametrize("other", DTYPES, ids=str)
+def test_bfloat16_matches_ml_dtypes(other):
+    bfloat16 = np.dtype(pytest.importorskip("ml_dtypes", "0.7").bfloat16)
+    every = np.arange(2**16, dtype="u2").view(bfloat16)
+    ties = (
+        np.arange(2**16, dtype="u4")[:, None] << 16 | np.uint32([0x7FFF, 0x8000, 0x8001])
+    ).ravel()
+    values = samples(other, seed=3)
+    if other.kind == "b":
+        values = values.view("u1") > 0  # ml_dtypes reads other bytes than 0 and 1 as numbers.
+    if other.kind in "iu":
+        near = ties[1::3].view("f4")
+        near = near[fitting(near, other)].astype(other)
+        values = np.concatenate([values, near - 1, near, near + 1])
+    if other.kind == "f":
+        near = ties.view("f4").astype(other)
+        values = np.concatenate([values, near, np.nextafter(near, other.type(0))])
+    for part in (values, values[:8191], values[1:12]):
+        result = mr.upload(part, dtype=bfloat16).download()
+        np.testing.assert_array_equal(result.view("u2"), part.astype(bfloat16).view("u2"))
+    back = np.tile(every[fitting(every.astype("f4"), other)], 3)
+    for part in (back, back[::29]):
+        result = mr.upload(part, dtype=other).download()
+        np.testing.assert_array_equal(bits(result), bits(part.astype("f4").astype(other)))
+
+
+@pytest.mark.parametrize("target", ["c8", "c16"])
+def test_complex_numbers_match_astype(target):
+    pairs = [
+        samples(np.dtype(f"f{size // 2}"), seed=4)[:100_000].view(f"c{size}") for size in (8, 16)
+    ]
+    for values in [*(samples(dtype, seed=5) for dtype in DTYPES), *pairs]:
+        for part in (values, values[1:12], values[::-2]):
+            result, expected = mr.upload(part, dtype=target).download(), part.astype(target)
+            real = expected.real.dtype
+            np.testing.assert_array_equal(bits(result.view(real)), bits(expected.view(real)))

@@ -56,6 +56,12 @@ def compute(kernel: mr.Kernel) -> None:
     mr.set_options(mr.get_options())
 
 
+def transfers(array: mr.DeviceArray, stream: mr.CudaStream) -> None:
+    host = mr.pinned_empty((2, 3), "float32")
+    assert_type(mr.upload(host, out=array[1:], stream=stream, wait=False), mr.DeviceArray)
+    print(mr.download(array.reshape(3, -1), pinned=True).sum(), array[0].download(host).sum())
+
+
 def streams(kernel: mr.Kernel, worker: mr.Worker, theirs: mr.StreamLike) -> None:
     assert_type(worker.stream.handle, int)
     array = mr.upload([1.0], stream=mr.CudaStream(0))
