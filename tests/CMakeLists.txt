@@ -17,7 +17,8 @@ if(CMAKE_CXX_FLAGS MATCHES --coverage)
 endif()
 
 # Built by tests against the installed wheel. Here too, for the warnings and clang-tidy.
-add_library(downstream OBJECT downstream/plain/main.cpp)
+add_library(downstream OBJECT downstream/plain/main.cpp ${PROJECT_SOURCE_DIR}/examples/in_parts.cpp)
+set_target_properties(downstream PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(downstream PRIVATE mrcudapy)
 
 add_executable(tile_benchmark ${PROJECT_SOURCE_DIR}/benchmarks/tiles.cpp)

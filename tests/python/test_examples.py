@@ -2,11 +2,12 @@
 
 import os
 import re
+import subprocess
 
 import pytest
 
 import mrcudapy as mr
-from support import SIMULATOR_DIR, TESTS, manual_blocks, run_python, small
+from support import SIMULATOR_DIR, TESTS, installed_library, manual_blocks, run_python, small
 
 EXAMPLES = TESTS.parent / "examples"
 BLOCKS = manual_blocks()
@@ -25,6 +26,21 @@ def test_describe(gpu):
 def test_pair_distances(real_gpu):
     output = run_python((EXAMPLES / "pair_distances.py").read_text())
     assert output == "4498500 pairs, as NumPy counts them"
+
+
+def within_budget(output):
+    return 0 < int(re.fullmatch(r"250 MiB clipped, (\d+) MiB used\n?", output)[1]) <= 64
+
+
+def test_in_parts(real_gpu):
+    assert within_budget(run_python((EXAMPLES / "in_parts.py").read_text()))
+
+
+def test_in_parts_in_cpp(real_gpu, tmp_path):
+    library, program = installed_library(), tmp_path / "in_parts"
+    flags = ["-std=c++20", f"-I{library.parent.parent}/include", f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["c++", *flags, EXAMPLES / "in_parts.cpp", library, "-o", program], check=True)
+    assert within_budget(subprocess.check_output([program], text=True))
 
 
 def broken_promises(code, output):
