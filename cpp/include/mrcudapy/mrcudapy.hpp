@@ -1,5 +1,7 @@
 #pragma once
 
+#include "mrcudapy/any_array.hpp"
+#include "mrcudapy/array_use.hpp"
 #include "mrcudapy/attribute.hpp"
 #include "mrcudapy/cuda_accel.hpp"
 #include "mrcudapy/cuda_stream.hpp"
@@ -33,6 +35,7 @@
 #include "mrcudapy/peer_report.hpp"
 #include "mrcudapy/pinned_array.hpp"
 #include "mrcudapy/probe.hpp"
+#include "mrcudapy/python_api.hpp"
 #include "mrcudapy/requirements.hpp"
 #include "mrcudapy/selection.hpp"
 #include "mrcudapy/self_test.hpp"

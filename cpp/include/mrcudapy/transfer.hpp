@@ -1,11 +1,9 @@
 #pragma once
 
 #include <ranges>
-#include <variant>
 
-#include "mrcudapy/device_array.hpp"
+#include "mrcudapy/any_array.hpp"
 #include "mrcudapy/export.hpp"
-#include "mrcudapy/foreign_array.hpp"
 #include "mrcudapy/pinned_array.hpp"
 
 // Transfers with arrays that exist already. They cost "use", and write nothing if they refuse an
@@ -16,27 +14,6 @@
 // keep.
 
 namespace mrcudapy {
-
-/// Our array, or another library's.
-class MRCUDAPY_API AnyArray {
-public:
-    AnyArray(const DeviceArray& array) : array_(array) {}
-    /// Throws TypeError if DType lacks its type.
-    AnyArray(ForeignArray array);
-
-    /// One of these is null.
-    const DeviceArray* ours() const noexcept { return std::get_if<DeviceArray>(&array_); }
-    const ForeignArray* theirs() const noexcept { return std::get_if<ForeignArray>(&array_); }
-
-    const Shape& shape() const noexcept;
-    ElementType element_type() const;
-    std::int64_t size() const;
-    /// Empty if any device could be meant, as with managed memory.
-    std::optional<Device> device() const;
-
-private:
-    std::variant<DeviceArray, ForeignArray> array_;
-};
 
 /// Fills `out`, which has the same shape, converting to its dtype. After std::overflow_error, each
 /// element holds its old value or its new one.

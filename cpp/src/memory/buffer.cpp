@@ -15,7 +15,7 @@ Buffer::~Buffer() {
         const std::vector<Block> evicted =
             context.blocks.put({block.data, block.size, last_use, exported()});
         if (evicted.empty()) return;
-        release_ours([&] {
+        wait_unlocked([&] {
             const ActiveContext active(context.device);
             if (&*active == &context) free_blocks(evicted);
         });

@@ -2,6 +2,7 @@
 
 #include "driver/cuda_error.hpp"
 #include "driver/runtime.hpp"
+#include "memory/release_scope.hpp"
 
 namespace mrcudapy::detail {
 
@@ -46,7 +47,7 @@ SharedEvent Event::after_all_work(EventPool& pool) {
     const DriverCalls& driver = runtime().driver;
     const auto action = [] { return here("follow the users of exported memory"); };
     if (driver.record_context == nullptr) {
-        check(cudaDeviceSynchronize(), action);
+        wait_unlocked([&] { check(cudaDeviceSynchronize(), action); });
         return nullptr;
     }
     auto event = std::make_shared<Event>(pool);
@@ -62,7 +63,9 @@ bool Event::passed() const {
     return code == cudaSuccess;
 }
 
-void Event::wait() const { check(cudaEventSynchronize(event_.get()), finishing); }
+void Event::wait() const {
+    wait_unlocked([&] { check(cudaEventSynchronize(event_.get()), finishing); });
+}
 
 void Event::hold_back(const StreamInfo& stream) const {
     if (stream.id && stream.id == place_.id) return;

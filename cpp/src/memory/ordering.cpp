@@ -6,6 +6,7 @@
 #include "base/waiting.hpp"
 #include "driver/cuda_error.hpp"
 #include "memory/keep_alive.hpp"
+#include "memory/release_scope.hpp"
 
 namespace mrcudapy::detail {
 
@@ -14,8 +15,11 @@ namespace {
 BufferLock lock(const ActiveContext& active, Buffer& buffer) {
     active.require_life(buffer.context, "an array");
     BufferLock held(buffer.mutex, std::try_to_lock);
-    while (!held && !held.try_lock_until(std::chrono::system_clock::now() + interrupt_interval))
-        check_interrupt();
+    if (held) return held;
+    wait_unlocked([&] {
+        while (!held.try_lock_until(std::chrono::system_clock::now() + interrupt_interval))
+            check_interrupt();
+    });
     return held;
 }
 
@@ -31,6 +35,10 @@ void cover_exports(const ActiveContext& active, std::span<Buffer* const> buffers
         buffer->last_use = all_work;
         buffer->exports_settled = ended;
     }
+}
+
+bool must_keep(const ForeignArray& array) {
+    return array.owner && !(array.stream && array.freed_in_order);
 }
 
 void finish_last_use(Buffer& buffer) {
@@ -83,9 +91,9 @@ BufferLock hand_over(const ActiveContext& active, Buffer& buffer, Stream consume
 }
 
 QueuedWork::QueuedWork(const ActiveContext& active, Stream stream, std::vector<Buffer*> ours,
-                       std::vector<const ForeignArray*> theirs)
+                       std::vector<const ForeignArray*> theirs, Unnamed unnamed)
     : active_(active), ours_(std::move(ours)), theirs_(std::move(theirs)) {
-    choose_streams(stream);
+    choose_streams(stream, unnamed);
     if (ours_.empty() && theirs_.empty()) return;
 
     // By address, so that two launches cannot each hold what the other needs.
@@ -101,11 +109,15 @@ QueuedWork::QueuedWork(const ActiveContext& active, Stream stream, std::vector<B
         now.record(neighbour);
         now.hold_back(stream_);
     }
-    finished_ = std::make_shared<Event>(active->events);
     if (stream_.capture) keep_for_graph();
+    const auto needs_event = [](const ForeignArray* array) {
+        return array->synchronous || must_keep(*array);
+    };
+    if (!ours_.empty() || !neighbours_.empty() || std::ranges::any_of(theirs_, needs_event))
+        finished_ = std::make_shared<Event>(active->events);
 }
 
-void QueuedWork::choose_streams(Stream named) {
+void QueuedWork::choose_streams(Stream named, Unnamed unnamed) {
     const Device& device = active_->device;
     bool legacy = false;
     for (const ForeignArray* array : theirs_) {
@@ -119,8 +131,11 @@ void QueuedWork::choose_streams(Stream named) {
     }
     const auto capturing = std::ranges::find_if(
         neighbours_, [](const StreamInfo& each) { return each.capture.has_value(); });
+    const auto followed = capturing == neighbours_.end() && unnamed == Unnamed::theirs
+                              ? neighbours_.begin()
+                              : capturing;
     stream_ =
-        named == no_stream && capturing != neighbours_.end() ? *capturing : inspect(named, device);
+        named == no_stream && followed != neighbours_.end() ? *followed : inspect(named, device);
     if (capturing != neighbours_.end() && capturing->capture != stream_.capture) {
         fail(cudaErrorStreamCaptureIsolation, cat("queue work on stream ", named),
              "The current stream of an argument's library is being captured into a graph, and this "
@@ -130,7 +145,7 @@ void QueuedWork::choose_streams(Stream named) {
     std::erase_if(neighbours_, [&](const StreamInfo& each) {
         return each.handle == stream_.handle || each.capture != stream_.capture;
     });
-    if (legacy && !stream_.capture && !is_legacy(named))
+    if (legacy && !stream_.capture && stream_.handle != cudaStreamLegacy)
         neighbours_.push_back(inspect(legacy_stream, device));
 }
 
@@ -167,9 +182,7 @@ void QueuedWork::queued() {
     locks_.clear();
     if (stream_.capture || theirs_.empty()) return;
     if (std::ranges::any_of(theirs_, &ForeignArray::synchronous)) return finished_->wait();
-    std::erase_if(theirs_, [](const ForeignArray* array) {
-        return !array->owner || (array->stream && array->freed_in_order);
-    });
+    std::erase_if(theirs_, [](const ForeignArray* array) { return !must_keep(*array); });
     keep_until(finished_, serial, theirs_, *active_);
 }
 

@@ -29,19 +29,21 @@ enum class Vouched : bool { no, yes };
 [[nodiscard]] BufferLock hand_over(const ActiveContext& active, Buffer& buffer, Stream consumer,
                                    Vouched vouched);
 
+/// Where work goes if no stream is named, and no other library's current one is being captured.
+enum class Unnamed : bool { legacy, theirs };
+
 /// For work that is queued. Construct it, queue the work on stream(), then call queued().
 class QueuedWork {
 public:
-    /// With no stream named, it is the legacy one, unless one of `theirs` is being captured.
     QueuedWork(const ActiveContext& active, Stream stream, std::vector<Buffer*> ours,
-               std::vector<const ForeignArray*> theirs);
+               std::vector<const ForeignArray*> theirs, Unnamed unnamed = Unnamed::legacy);
 
     cudaStream_t stream() const { return stream_.handle; }
 
     void queued();
 
 private:
-    void choose_streams(Stream named);
+    void choose_streams(Stream named, Unnamed unnamed);
     void keep_for_graph() const;
 
     const ActiveContext& active_;

@@ -102,7 +102,7 @@ public:
                            mapping);
         }
         if (const auto evicted = evict(max_cached_bytes); !evicted.empty())
-            release_ours([&] { unpin(evicted); });
+            wait_unlocked([&] { unpin(evicted); });
     }
 
     /// The oldest, until the rest are within `keep` and the limit.

@@ -19,6 +19,6 @@ void set_release_scopes(ReleaseScope theirs, ReleaseScope ours) noexcept {
 }
 
 void release_theirs(const std::function<void()>& release) { their_scope.load()(release); }
-void release_ours(const std::function<void()>& release) { our_scope.load()(release); }
+void wait_unlocked(const std::function<void()>& release) { our_scope.load()(release); }
 
 }  // namespace mrcudapy::detail

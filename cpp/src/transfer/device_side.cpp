@@ -9,8 +9,7 @@ namespace mrcudapy::detail {
 DeviceSide::DeviceSide(const AnyArray& array, Stream stream, bool wait, const char* verb)
     : array_(array),
       active_(choose_device(array.device(), stream)),
-      data_(array.ours() != nullptr ? array.ours()->view().data
-                                    : static_cast<std::byte*>(array.theirs()->data)),
+      data_(static_cast<std::byte*>(array.address())),
       nbytes_(array.ours() != nullptr ? array.ours()->nbytes() : array.theirs()->nbytes),
       stream_(stream),
       wait_(wait),

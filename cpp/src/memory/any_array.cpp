@@ -1,7 +1,9 @@
+#include "mrcudapy/any_array.hpp"
+
 #include "memory/addresses.hpp"
+#include "memory/buffer.hpp"
 #include "memory/shapes.hpp"
 #include "mrcudapy/errors.hpp"
-#include "mrcudapy/transfer.hpp"
 
 namespace mrcudapy {
 
@@ -29,6 +31,10 @@ const Shape& AnyArray::shape() const noexcept {
 
 ElementType AnyArray::element_type() const {
     return ours() != nullptr ? ours()->element_type() : *theirs()->element_type();
+}
+
+void* AnyArray::address() const noexcept {
+    return ours() != nullptr ? ours()->view().data : theirs()->data;
 }
 
 std::int64_t AnyArray::size() const { return element_count(shape(), 1); }
