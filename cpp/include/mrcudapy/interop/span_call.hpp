@@ -1,0 +1,143 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <string>
+#include <vector>
+
+#include "mrcudapy/array_use.hpp"
+#include "mrcudapy/errors.hpp"
+#include "mrcudapy/interop/device_span.hpp"
+#include "mrcudapy/interop/values.hpp"
+
+namespace pybind11::detail::mrcudapy_spans {
+
+namespace interop = mrcudapy::interop;
+
+/// One call of a function that takes spans. Its casters add to it while the arguments load.
+class SpanCall {
+public:
+    /// That of the function whose arguments this thread is loading.
+    static SpanCall*& loading() {
+        thread_local SpanCall* call = nullptr;
+        return call;
+    }
+
+    SpanCall() = default;
+    SpanCall(const SpanCall&) = delete;
+    SpanCall& operator=(const SpanCall&) = delete;
+    ~SpanCall() { place_->device.reset(); }
+
+    void start_argument(std::size_t position) { position_ = position; }
+
+    /// Empty, with the reason noted, if `source` will not do.
+    template <class T>
+    std::optional<interop::DeviceSpan<T>> take(handle source) {
+        using Plain = std::remove_const_t<T>;
+        std::optional<mrcudapy::AnyArray> array;
+        if (!interop::detail::api().borrow(source.ptr(), array)) return note_python_error();
+        const mrcudapy::ElementType found = array->element_type();
+        const mrcudapy::Shape& shape = array->shape();
+        std::size_t rank = shape.size();
+        if (!found.matches(mrcudapy::ElementType::of<Plain>())) {
+            std::string wanted = mrcudapy::ElementType::of<Plain>().name();
+            if constexpr (has_parts<Plain>) {
+                const auto part = mrcudapy::ElementType::of<typename Plain::value_type>();
+                const auto count = static_cast<std::int64_t>(sizeof(T) / part.size());
+                if (found.matches(part) && rank > 0 && shape.back() == count) --rank;
+                wanted += ", or " + part.name() + " with a last axis of " + std::to_string(count);
+            }
+            if (rank == shape.size())
+                return note(PyExc_TypeError, "it must hold " + wanted + ", not " + found.name());
+        }
+        if (!std::is_const_v<T> && array->theirs() != nullptr && array->theirs()->read_only)
+            return note(PyExc_ValueError, "it is written to, but this array is read-only");
+        if (reinterpret_cast<std::uintptr_t>(array->address()) % alignof(T) != 0)
+            return note(PyExc_ValueError, "it must be aligned to " + std::to_string(alignof(T)) +
+                                              " bytes, and this view is not");
+        if (!add(*array)) return std::nullopt;
+        return interop::DeviceSpan<T>(std::move(*array), rank, place_);
+    }
+
+    std::optional<interop::NamedStream> name_stream(handle source) {
+        if (!interop::detail::api().stream(source.ptr(), named_)) return note_python_error();
+        return interop::NamedStream{named_};
+    }
+
+    /// Raises the reason that was noted, unless another overload may still take the arguments.
+    void raise_refusal(const function_call& call) const {
+        if (error_ == nullptr) return;
+        const function_record& function = call.func;
+        if (error_ == PyExc_TypeError &&
+            (function.next != nullptr || !call.args_convert[position_]))
+            return;
+        const char* name =
+            position_ < function.args.size() ? function.args[position_].name : nullptr;
+        const std::string argument =
+            name != nullptr ? name
+                            : "arg" + std::to_string(position_ - (function.is_method ? 1 : 0));
+        set_error(error_,
+                  (function.name + ("(): argument '" + argument + "': " + reason_)).c_str());
+        throw error_already_set();
+    }
+
+    /// Once every argument has loaded, and so the stream can be chosen.
+    void begin() {
+        if (arrays_.empty()) return;
+        use_.emplace(std::move(arrays_), named_);
+        *place_ = {use_->stream(), use_->device()};
+    }
+
+    void finish() {
+        if (use_) use_->finish();
+    }
+
+    template <class T>
+    static constexpr bool has_parts = requires {
+        requires std::is_arithmetic_v<typename T::value_type>;
+    } && mrcudapy::dtype_of<T>() == mrcudapy::DType::record;
+
+private:
+    std::nullopt_t note(PyObject* error, std::string reason) {
+        error_ = error;
+        reason_ = std::move(reason);
+        return std::nullopt;
+    }
+
+    std::nullopt_t note_python_error() {
+        const bool type = PyErr_ExceptionMatches(PyExc_TypeError) != 0;
+        if (!type && PyErr_ExceptionMatches(PyExc_ValueError) == 0 &&
+            PyErr_ExceptionMatches(PyExc_BufferError) == 0)
+            throw error_already_set();
+        return note(type ? PyExc_TypeError : PyExc_ValueError, str(error_already_set().value()));
+    }
+
+    bool add(const mrcudapy::AnyArray& array) {
+        try {
+            const auto home = array.device();
+            if (!device_) device_ = home;
+            if (!home || home == device_) {
+                arrays_.push_back(array);
+                return true;
+            }
+            note(PyExc_ValueError, "it is on " + to_string(*home) + ", but an earlier one is on " +
+                                       to_string(*device_));
+        } catch (const mrcudapy::TypeError& error) {
+            note(PyExc_TypeError, error.what());
+        }
+        return false;
+    }
+
+    std::shared_ptr<interop::detail::SpanPlace> place_ =
+        std::make_shared<interop::detail::SpanPlace>();
+    std::vector<mrcudapy::AnyArray> arrays_;
+    std::optional<mrcudapy::Device> device_;
+    mrcudapy::Stream named_ = 0;
+    std::optional<mrcudapy::ArrayUse> use_;
+
+    std::size_t position_ = 0;
+    PyObject* error_ = nullptr;
+    std::string reason_;
+};
+
+}  // namespace pybind11::detail::mrcudapy_spans
