@@ -93,9 +93,7 @@ void bind_cuda_accel(py::module_& module) {
             return py::reinterpret_borrow<py::object>(self.parms.get());
         },
         "The object given to `devpool_launch`.");
-    worker.attr("__class_getitem__") =
-        py::module_::import("builtins")
-            .attr("classmethod")(py::module_::import("types").attr("GenericAlias"));
+    make_generic(worker);
 
     auto cls = bind_class<CUDAAccel, GilFreeHolder<CUDAAccel>>(
         module, "CUDAAccel",

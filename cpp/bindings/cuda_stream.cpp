@@ -6,9 +6,6 @@
 namespace mrcudapy::bindings {
 
 void bind_cuda_stream(py::module_& module) {
-    // So that annotations can name it. The stubs say what it is; at run time it only has to exist.
-    const py::module_ builtins = py::module_::import("builtins");
-    module.attr("StreamLike") = builtins.attr("int") | builtins.attr("object");
     bind_class<CudaStream, GilFreeHolder<CudaStream>>(
         module, "CudaStream",
         "A stream that does not wait for the legacy default one.\n\n"

@@ -164,7 +164,8 @@ void bind_device(py::module_& module) {
                 return without_gil([&] { return device.resolve(); });
             }),
             "device"_a,
-            "From an ordinal, a UUID, a unique UUID prefix or a PCI address. Cost: describe.");
+            "From an ordinal, a `Gpu`, a torch.device, 'cuda:1', a UUID or its unique prefix, or a "
+            "PCI\naddress. Cost: describe.");
     bind_facts(cls);
     bind_queries(cls);
     bind_uses(cls);

@@ -145,6 +145,7 @@ void bind_device_array(py::module_& module) {
         module, "DeviceArray",
         "A contiguous array in device memory, with no arithmetic.\n\nPyTorch, CuPy and JAX take it "
         "with no copy, through `from_dlpack`.");
+    make_generic(cls);
     bind_properties(cls);
     cls.def_static(
            "empty",

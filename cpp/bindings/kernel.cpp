@@ -3,6 +3,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "support/classes.hpp"
+#include "support/declared_types.hpp"
 #include "support/foreign_arrays.hpp"
 #include "support/numpy_arrays.hpp"
 #include "support/shared_object.hpp"
@@ -118,7 +119,15 @@ void bind_kernel(py::module_& module) {
         "A __global__ function in CUDA C++, compiled by NVRTC when first launched.\n\n"
         "The source sees `default_float`, `default_int` and `default_index_type`, from the options "
         "in\n"
-        "force at each launch. Arguments are checked against its real signature.");
+        "force at each launch. Arguments are checked against its real signature.\n\n"
+        "`Kernel[DeviceArray[np.float32], float, int](source, name)` declares its parameters. A "
+        "type\n"
+        "checker then checks each launch, and the compiled signature is checked against them.");
+    make_generic(cls);
+    // Python sets this on the result of `Kernel[...](...)`.
+    cls.def_property("__orig_class__", nullptr, [](Kernel& self, const py::object& alias) {
+        self = self.declared(declared_types(alias.attr("__args__")));
+    });
     cls.def(py::init(&make_kernel), "source"_a, "name"_a, "options"_a = py::tuple(),
             "include_dirs"_a = py::tuple(),
             "`name` may be qualified, or a template instance. `options` are NVRTC's. Touches "

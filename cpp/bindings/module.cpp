@@ -12,6 +12,7 @@ PYBIND11_MODULE(_core, module) {
     module.attr("__name__") = "mrcudapy";
 
     // A class must be bound before the signatures that name it.
+    bind_aliases(module);
     bind_errors(module);
     bind_attributes(module);
     bind_device_info(module);
@@ -32,6 +33,7 @@ PYBIND11_MODULE(_core, module) {
     bind_cuda_accel(module);
     bind_probe(module);
     bind_json();
+    offer_python_api();
 
     module.attr("__name__") = real_name;
     module.attr("__version__") = mrcudapy::library_version();

@@ -27,7 +27,7 @@ void bind_matrix(py::module_& module) {
                                       "Which GPUs can reach which, and over what.\n\n"
                                       "Every member speaks of positions in `ordinals`. A pair is "
                                       "joined if it has access both ways.");
-    cls.def(py::init([](const std::optional<std::vector<DeviceLike>>& devices) {
+    cls.def(py::init([](const std::optional<DeviceList>& devices) {
                 return without_gil(
                     [&] { return devices ? PeerMatrix(resolve(*devices)) : PeerMatrix(); });
             }),

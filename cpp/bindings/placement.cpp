@@ -79,8 +79,9 @@ void bind_lease(py::module_& module) {
         "Select and reserve in one step, all or nothing. Cost: survey.\n\n"
         "`share` is the most holders that each GPU may have. Raises SelectionError after "
         "`timeout`\nseconds, or at once if waiting cannot help.");
-    module.def("lease_holders", lease_holders, "gpu"_a, Released(),
-               "Who holds a GPU now. Cost: survey.");
+    module.def(
+        "lease_holders", [](const DeviceLike& gpu) { return lease_holders(gpu.record()); }, "gpu"_a,
+        Released(), "Who holds a GPU now. Cost: survey.");
 }
 
 }  // namespace

@@ -90,14 +90,13 @@ void bind_pool(py::module_& module) {
         "exception\n"
         "cancels the job and reaches the caller. Like daemon threads, they do not delay exit.",
         py::dynamic_attr())
-        .def(py::init(
-                 [](const std::optional<std::vector<DeviceLike>>& chosen, const Integer& workers) {
-                     return without_gil([&] {
-                         return new DevicePool(chosen ? resolve(*chosen) : devices(),
-                                               workers.as<int>("workers_per_device"),
-                                               OnInterrupt::leave);
-                     });
-                 }),
+        .def(py::init([](const std::optional<DeviceList>& chosen, const Integer& workers) {
+                 return without_gil([&] {
+                     return new DevicePool(chosen ? resolve(*chosen) : devices(),
+                                           workers.as<int>("workers_per_device"),
+                                           OnInterrupt::leave);
+                 });
+             }),
              "devices"_a = py::none(), "workers_per_device"_a = 1,
              "Over `devices`, or all visible ones, healthy or not. Cost: describe.")
         .def_property_readonly(

@@ -20,6 +20,14 @@ Progress progress_from(const Callback& callback) {
     };
 }
 
+std::vector<Gpu> records_of(const std::optional<DeviceList>& gpus, Seconds timeout) {
+    if (!gpus) return scan_in_helper(timeout).visible();
+    std::vector<Gpu> records;
+    records.reserve(gpus->items.size());
+    for (const DeviceLike& each : gpus->items) records.push_back(each.record(timeout));
+    return records;
+}
+
 }  // namespace
 
 void bind_probe_results(py::module_& module) {
@@ -44,19 +52,22 @@ void bind_probe_results(py::module_& module) {
 void bind_probe(py::module_& module) {
     module.def(
         "measure",
-        [](const Gpu& gpu, double timeout, const Callback& callback) {
+        [](const DeviceLike& gpu, double timeout, const Callback& callback) {
             const Progress progress = progress_from(callback);
-            return without_gil([&] { return measure(gpu, Seconds(timeout), progress); });
+            return without_gil(
+                [&] { return measure(gpu.record(Seconds(timeout)), Seconds(timeout), progress); });
         },
         "gpu"_a, "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),
         "Measure links, memory, arithmetic and launches, in the helper. Cost: survey.\n\n"
         "`timeout` applies to each step. `progress(step, done, total)` is called before each.");
     module.def(
         "self_test",
-        [](const Gpu& gpu, double seconds, bool force, double timeout, const Callback& callback) {
+        [](const DeviceLike& gpu, double seconds, bool force, double timeout,
+           const Callback& callback) {
             const Progress progress = progress_from(callback);
             return without_gil([&] {
-                return self_test(gpu, Seconds(seconds), force, Seconds(timeout), progress);
+                return self_test(gpu.record(Seconds(timeout)), Seconds(seconds), force,
+                                 Seconds(timeout), progress);
             });
         },
         "gpu"_a, "seconds"_a = 3.0, py::kw_only(), "force"_a = false, "timeout"_a = 30.0,
@@ -69,11 +80,10 @@ void bind_probe(py::module_& module) {
         "part. `progress(part, done, 100)` is called before each.");
     module.def(
         "verify_peers",
-        [](const std::optional<std::vector<Gpu>>& gpus, double timeout, const Callback& callback) {
+        [](const std::optional<DeviceList>& gpus, double timeout, const Callback& callback) {
             const Progress progress = progress_from(callback);
             return without_gil([&] {
-                return verify_peers(gpus ? *gpus : scan_in_helper(Seconds(timeout)).visible(),
-                                    Seconds(timeout), progress);
+                return verify_peers(records_of(gpus, Seconds(timeout)), Seconds(timeout), progress);
             });
         },
         "gpus"_a = py::none(), "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),

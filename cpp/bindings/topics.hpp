@@ -4,6 +4,7 @@
 
 namespace mrcudapy::bindings {
 
+void bind_aliases(pybind11::module_& module);
 void bind_errors(pybind11::module_& module);
 void bind_attributes(pybind11::module_& module);
 void bind_device_info(pybind11::module_& module);
@@ -25,5 +26,7 @@ void bind_probe_results(pybind11::module_& module);
 void bind_probe(pybind11::module_& module);
 /// Adds to records that are bound already.
 void bind_json();
+/// For other modules' casters.
+void offer_python_api();
 
 }  // namespace mrcudapy::bindings

@@ -11,7 +11,6 @@
 #include <variant>
 #include <vector>
 
-#include "mrcudapy/device.hpp"
 #include "mrcudapy/version.hpp"
 
 // Argument types. pybind11 answers a value that it cannot convert with a list of signatures. These
@@ -68,40 +67,6 @@ struct OsText {
     std::string bytes;
 };
 
-/// A Device, an ordinal, a UUID or a PCI address. Resolving may block, and needs no GIL.
-struct DeviceLike {
-    std::optional<Device> device;
-    std::optional<int> ordinal;
-    std::string id;
-
-    static DeviceLike from(const Integer& number) {
-        if (number.fits<int>() && number.value < 10'000)
-            return {.ordinal = number.as<int>("device")};
-        return {.id = "#" + number.text()};  // Matches nothing, and is reported like any other.
-    }
-
-    std::string text() const {
-        if (device) return device->uuid();
-        return ordinal ? std::to_string(*ordinal) : id;
-    }
-
-    Device resolve() const {
-        if (device) return *device;
-        return ordinal ? Device(*ordinal) : Device(id);
-    }
-};
-
-inline std::optional<Device> resolve(const std::optional<DeviceLike>& wanted) {
-    return wanted ? std::optional(wanted->resolve()) : std::nullopt;
-}
-
-inline std::vector<Device> resolve(const std::vector<DeviceLike>& wanted) {
-    std::vector<Device> found;
-    found.reserve(wanted.size());
-    for (const DeviceLike& each : wanted) found.push_back(each.resolve());
-    return found;
-}
-
 }  // namespace mrcudapy::bindings
 
 namespace pybind11::detail {
@@ -140,27 +105,6 @@ struct type_caster<mrcudapy::bindings::OsText> {
         const auto encoded = reinterpret_steal<bytes>(PyUnicode_EncodeFSDefault(source.ptr()));
         if (!encoded) throw error_already_set();
         value.bytes = encoded;
-        return true;
-    }
-};
-
-template <>
-struct type_caster<mrcudapy::bindings::DeviceLike> {
-    PYBIND11_TYPE_CASTER(mrcudapy::bindings::DeviceLike, const_name("mrcudapy.Device | int | str"));
-
-    bool load(handle source, bool convert) {
-        if (PyBool_Check(source.ptr())) return false;
-        if (isinstance<mrcudapy::Device>(source)) {
-            value.device = source.cast<mrcudapy::Device>();
-            return true;
-        }
-        if (make_caster<mrcudapy::bindings::OsText> text; text.load(source, convert)) {
-            value.id = cast_op<mrcudapy::bindings::OsText&>(text).bytes;
-            return true;
-        }
-        make_caster<mrcudapy::bindings::Integer> number;
-        if (!number.load(source, convert)) return false;
-        value = mrcudapy::bindings::DeviceLike::from(cast_op<mrcudapy::bindings::Integer&>(number));
         return true;
     }
 };

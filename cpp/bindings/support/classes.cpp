@@ -22,6 +22,12 @@ void harden(const py::object& cls) {
     cls.attr("__reduce__") = py::cpp_function(reduce, py::name("__reduce__"), py::is_method(cls));
 }
 
+void make_generic(const py::object& cls) {
+    const py::object alias = py::module_::import("types").attr("GenericAlias");
+    cls.attr("__class_getitem__") =
+        py::reinterpret_steal<py::object>(PyClassMethod_New(alias.ptr()));
+}
+
 py::str repr_of(const py::handle& self, const std::vector<const char*>& names) {
     py::list parts;
     for (const char* name : names) parts.append(py::str("{}={!r}").format(name, self.attr(name)));

@@ -8,6 +8,7 @@
 
 #include "base/fields.hpp"
 #include "support/casters.hpp"
+#include "support/device_like.hpp"
 #include "support/gil.hpp"
 
 // What every bound class, record and enum has in common. bind_class closes the two ways in which
@@ -20,6 +21,9 @@ using namespace pybind11::literals;
 
 /// Makes uninitialised instances raise, and pickling safe under every protocol.
 void harden(const py::object& cls);
+
+/// Lets `cls[...]` be written at run time.
+void make_generic(const py::object& cls);
 
 /// "Name(a=1, b=2)", from attributes of `self`.
 py::str repr_of(const py::handle& self, const std::vector<const char*>& names);

@@ -35,6 +35,16 @@ KernelArg kernel_arg(const T& value) {
     }
 }
 
+namespace detail {
+
+/// A parameter's type as Python declares it. Each example must suit the compiled parameter.
+struct DeclaredType {
+    std::string name;
+    std::vector<KernelArg> examples;
+};
+
+}  // namespace detail
+
 struct Dim3 {
     unsigned x = 1;
     unsigned y = 1;
@@ -81,6 +91,9 @@ public:
     }
     void cover(std::uint64_t n, std::span<const KernelArg> args) const;
     void launch(std::span<const KernelArg> args, const LaunchConfig& config) const;
+
+    /// For the library's own use: a copy that throws TypeError if it compiles to other parameters.
+    Kernel declared(std::vector<detail::DeclaredType> types) const;
 
 private:
     struct State;

@@ -56,6 +56,7 @@ std::optional<std::string> normal_pci_address(std::string_view text) {
 
 GpuName::GpuName(std::string_view text) {
     text = trim(text);
+    if (text.starts_with("cuda:") && parse_unsigned(text.substr(5))) text.remove_prefix(5);
     // Longer runs of digits can only be meant as the start of a UUID.
     if (const auto number = parse_unsigned(text); number && text.size() <= 4) {
         ordinal_ = static_cast<int>(*number);

@@ -69,7 +69,8 @@ const DeviceFacts& find_id(std::string_view id) {
 
 Device::Device(int ordinal) : facts_(&find_ordinal(ordinal)) {}
 
-Device::Device(std::string_view id) : facts_(&find_id(id)) {}
+Device::Device(std::string_view id)
+    : facts_(id == "cuda" ? default_device().facts_ : &find_id(id)) {}
 
 int device_count() {
     try {

@@ -151,4 +151,24 @@ PackedArguments::PackedArguments(const std::string& kernel, std::span<const Para
         addresses_[i] = std::visit(Packer{kernel, i, parameters[i], values_[i]}, args[i]);
 }
 
+void check_declared(const std::string& kernel, std::span<const Parameter> parameters,
+                    std::span<const DeclaredType> types) {
+    if (types.size() != parameters.size()) {
+        throw TypeError(cat(in_quotes(kernel), " takes ", counted(parameters.size(), "argument"),
+                            " (", join(type_names(parameters)), "), but is declared with ",
+                            types.size()));
+    }
+    for (std::size_t i = 0; i < types.size(); ++i) {
+        for (const KernelArg& example : types[i].examples) {
+            ArgumentValue slot{};
+            try {
+                std::visit(Packer{kernel, i, parameters[i], slot}, example);
+            } catch (const TypeError&) {
+                throw TypeError(cat("argument ", i, " of ", in_quotes(kernel), " is ",
+                                    parameters[i].text(), ", but is declared as ", types[i].name));
+            }
+        }
+    }
+}
+
 }  // namespace mrcudapy::detail

@@ -29,4 +29,8 @@ private:
     std::vector<void*> addresses_;
 };
 
+/// Throws TypeError unless each type suits its parameter.
+void check_declared(const std::string& kernel, std::span<const Parameter> parameters,
+                    std::span<const DeclaredType> types);
+
 }  // namespace mrcudapy::detail

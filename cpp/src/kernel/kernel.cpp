@@ -18,6 +18,7 @@ using namespace detail;
 
 struct Kernel::State {
     KernelSource source;
+    std::optional<std::vector<DeclaredType>> declared;
     std::mutex mutex;
     /// Spares each launch a look-up by the whole source.
     std::map<Variant, const Program*> programs;
@@ -28,7 +29,10 @@ struct Kernel::State {
                               options.default_index_type(), device.compute_capability()};
         const std::scoped_lock lock(mutex);
         const Program*& known = programs[variant];
-        if (known == nullptr) known = &cached_program(source, variant);
+        if (known != nullptr) return *known;
+        const Program& built = cached_program(source, variant);
+        if (declared) check_declared(source.name, built.parameters, *declared);
+        known = &built;
         return *known;
     }
 };
@@ -109,6 +113,12 @@ const std::vector<std::string>& Kernel::options() const noexcept { return state_
 
 const std::vector<std::filesystem::path>& Kernel::include_dirs() const noexcept {
     return state_->source.include_dirs;
+}
+
+Kernel Kernel::declared(std::vector<DeclaredType> types) const {
+    Kernel copy = *this;
+    copy.state_.reset(new State{state_->source, std::move(types)});
+    return copy;
 }
 
 std::vector<std::string> Kernel::compile(const std::optional<Device>& device) const {

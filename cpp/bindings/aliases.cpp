@@ -1,0 +1,18 @@
+#include "support/classes.hpp"
+#include "topics.hpp"
+
+namespace mrcudapy::bindings {
+
+// So that annotations can name these. The stubs say what they are; here they only have to exist.
+void bind_aliases(py::module_& module) {
+    const py::module_ builtins = py::module_::import("builtins");
+    for (const char* name : {"StreamLike", "DeviceLike"})
+        module.attr(name) = builtins.attr("int") | builtins.attr("object");
+    for (const char* name : {"FindingId", "CheckId"}) module.attr(name) = builtins.attr("str");
+    const py::object any_array =
+        builtins.attr("type")("CudaArray", py::tuple(), py::dict("__module__"_a = "mrcudapy"));
+    make_generic(any_array);
+    module.attr("CudaArray") = any_array;
+}
+
+}  // namespace mrcudapy::bindings
