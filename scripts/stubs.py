@@ -84,6 +84,8 @@ def fix_member(node: ast.stmt, cls: type) -> list[ast.stmt]:
         name = node.target.id
         if name == "__hash__":
             return parse("__hash__: typing.ClassVar[None]  # type: ignore[assignment]")
+        if name == "__contains__":
+            return []
         if name == "__match_args__":
             return parse(f"{name} = {getattr(cls, name)!r}")
         if name.startswith("_offsetof_"):

@@ -31,9 +31,11 @@ DeviceArray view_at(const DeviceArray& self, const Annotated<"typing.SupportsInd
         if (step != 1) throw py::value_error("a view is contiguous, so its slice can have no step");
         return self.slice(begin, begin + count);
     }
-    if (PyIndex_Check(key.ptr()) == 0 || PyBool_Check(key.ptr()))
+    py::detail::make_caster<Integer> number;
+    if (PyBool_Check(key.ptr()) || !number.load(key, false))
         throw py::type_error("a DeviceArray takes one integer or one slice, for its first axis");
-    const auto index = key.cast<Integer>().as<std::int64_t, std::out_of_range>("index");
+    const auto index =
+        py::detail::cast_op<Integer&>(number).as<std::int64_t, std::out_of_range>("index");
     return self[index < 0 && index >= -rows ? index + rows : index];
 }
 
@@ -146,6 +148,7 @@ void bind_device_array(py::module_& module) {
         "A contiguous array in device memory, with no arithmetic.\n\nPyTorch, CuPy and JAX take it "
         "with no copy, through `from_dlpack`.");
     make_generic(cls);
+    cls.attr("__contains__") = py::none();  // Or `in` would compare views, and always say no.
     bind_properties(cls);
     cls.def_static(
            "empty",

@@ -31,7 +31,7 @@ Annotated<"DeviceArray | CudaArray"> upload_from(
     const auto type = given ? given->element_type() : asked;
     std::optional<DType> target = type ? std::optional(type->dtype()) : std::nullopt;
     const HostArray array = as_array(source, target);
-    const HostView view = array.view(!wait);
+    HostView view = array.view(!wait);
     if (given) {
         without_gil([&] {
             require_agreement(*given, device, asked);
@@ -42,6 +42,7 @@ Annotated<"DeviceArray | CudaArray"> upload_from(
     if (target == DType::record && !type->matches(array.type))
         throw py::type_error(
             "records are only stored. Make a NumPy array of that dtype, and upload it");
+    if (target == DType::record) view.record = type;
     return py::cast(
         with_options([&] { return upload(view, resolve(device), target, named, wait); }));
 }

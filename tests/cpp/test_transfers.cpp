@@ -12,6 +12,14 @@ struct Vec3 {
     bool operator==(const Vec3&) const = default;
 };
 
+template <class Out, class Third>
+concept Downloads = requires(DeviceArray array, Out&& out, Third third) {
+    download(array, std::forward<Out>(out), third);
+};
+static_assert(Downloads<std::vector<int>&, Stream> && !Downloads<std::vector<int>&, bool>);
+static_assert(Downloads<std::span<int>, CudaStream> && !Downloads<std::vector<int>, Stream>);
+static_assert(!Element<std::span<float>>);
+
 }  // namespace
 
 TEST_CASE("a vector of structs goes up, and a view of it comes down") {

@@ -119,3 +119,12 @@ def test_a_forked_child_may_read_and_drop_one(gpu):
     assert in_fork(lambda: int(held.pop().sum())) == MIB
     held[0][:] = 2
     assert mr.upload(held[0]).download().sum() == 2 * MIB
+
+
+def test_a_loop_that_does_not_wait_stays_within_bounds(simulate):
+    simulator, stream = simulate("h100"), mr.CudaStream()
+    out = mr.DeviceArray.empty((512, 512), "f4")
+    mr.set_pinned_memory_limit(3 * MIB)
+    for _ in range(10):
+        mr.upload(mr.pinned_empty((512, 512), "f4").T, out=out, stream=stream, wait=False)
+    assert (simulator.calls["cudaHostRegister"], simulator.live["device_bytes"]) == (3, 2 * MIB)

@@ -172,6 +172,7 @@ def test_bad_arguments_are_refused_before_anything_is_written(gpu):
         (lambda: out.download(host[::-1], **later), ValueError, "contiguous"),
         (lambda: out.download(host, wait=False), ValueError, "needs a stream"),
         (lambda: out.download(host, pinned=True), ValueError, "takes no out"),
+        (lambda: out.download(np.ma.array(ones)), TypeError, "mask"),
         (lambda: out.download(out), TypeError, "out must be a NumPy array"),
         (lambda: mr.download([1]), TypeError, "array must be .* CUDA device, not list"),
     ]:
@@ -210,6 +211,9 @@ def test_views(gpu):
         (lambda: array[-5], IndexError, "index -5"),
         (lambda: array[2**70], IndexError, "out of range"),
         (lambda: array[0][0][0], IndexError, "0-d"),
+        (lambda: array[np.array([1])], TypeError, "one integer or one slice"),
+        (lambda: 0 in array, TypeError, "not a container"),
+        (lambda: array[:0].reshape(-1, 0), ValueError, "any size"),
         (lambda: array[::2], ValueError, "no step"),
         (lambda: array[0, 1], TypeError, "one integer or one slice"),
         (lambda: array.reshape(3, -1), ValueError, r"cannot take shape \(3, -1\)"),
@@ -228,6 +232,7 @@ def test_records_keep_their_fields(gpu):
     array = mr.upload(points)
     assert (array.dtype, array.download().tolist()) == (VEC3, points.tolist())
     assert array.__cuda_array_interface__["descr"] == VEC3.descr
+    assert mr.upload(points.view("V12"), dtype=VEC3).dtype == VEC3
     assert "(4,) records of 12 bytes" in repr(array)
     for parameter in ("float3*", "void*", "Point*"):
         source = f"struct Point {{ int a[3]; }}; __global__ void k({parameter}) {{}}"
@@ -246,6 +251,11 @@ def test_records_keep_their_fields(gpu):
         (lambda: array.download(np.zeros(4, "i4,i4,i4")), TypeError, "other fields"),
         (lambda: mr.upload(np.zeros(1, "i4,O")), TypeError, "plain bytes"),
         (lambda: mr.upload(np.zeros(1, ">i4,i4")), TypeError, "this machine's order"),
+        (
+            lambda: mr.upload(points[["x", "z"]]).download(points[["x", "z"]]),
+            ValueError,
+            "some fields",
+        ),
         (array.__dlpack__, BufferError, "no records"),
     ]:
         with pytest.raises(error, match=message):

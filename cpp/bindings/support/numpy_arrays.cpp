@@ -52,7 +52,23 @@ py::array array_of_values(const py::handle& source, std::optional<DType>& target
     return wide ? from_wide_integers(numpy, source, array, target) : array;
 }
 
-HostArray typed(const py::array& array) { return {array, element_type_from(array.dtype())}; }
+HostArray typed(const py::array& array) {
+    // Only a subclass can have one, and asking is slow.
+    if (Py_TYPE(array.ptr()) != py::detail::npy_api::get().PyArray_Type_ &&
+        py::hasattr(array, "mask"))
+        throw py::type_error("a masked array would lose its mask; use its filled(), or its data");
+    return {array, element_type_from(array.dtype())};
+}
+
+/// Such as `records[["a", "c"]]`, whose elements span the fields between.
+bool views_some_fields(const py::array& array) {
+    const py::dtype dtype = array.dtype();
+    if (!dtype.has_fields() || !array.base() || !py::isinstance<py::array>(array.base()))
+        return false;
+    const py::dtype whole = py::array(array.base()).dtype();
+    return whole.has_fields() && whole.itemsize() == dtype.itemsize() &&
+           py::len(dtype.attr("names")) < py::len(whole.attr("names"));
+}
 
 template <class Void>
 BasicHostView<Void> view_at(Void* data, const HostArray& host, bool keep) {
@@ -72,6 +88,10 @@ HostView HostArray::view(bool keep) const { return view_at(array.data(), *this, 
 
 MutableHostView HostArray::mutable_view(bool keep) {
     if (!array.writeable()) throw std::invalid_argument("out is read-only");
+    if (views_some_fields(array))
+        throw std::invalid_argument(
+            "out is a view of some fields, and the others would be overwritten. Download into a "
+            "new array, and assign that");
     return view_at(array.mutable_data(), *this, keep);
 }
 
@@ -88,11 +108,6 @@ std::optional<HostArray> host_array(const py::handle& source) {
 }
 
 HostArray as_array(const py::handle& source, std::optional<DType>& target) {
-    // Only a subclass can have one, and asking is slow.
-    if (py::isinstance<py::array>(source) &&
-        Py_TYPE(source.ptr()) != py::detail::npy_api::get().PyArray_Type_ &&
-        py::hasattr(source, "mask"))
-        throw py::type_error("a masked array would lose its mask; upload its filled()");
     if (auto array = host_array(source)) return *array;
     return typed(array_of_values(source, target));
 }

@@ -54,6 +54,7 @@ public:
 
     /// As download() of <mrcudapy/transfer.hpp>.
     void download(const MutableHostView& out, Stream stream = 0, bool wait = true) const;
+    void download(const MutableHostView& out, std::same_as<bool> auto wait) const = delete;
     /// All elements, flat. T must match the dtype.
     template <class T>
     std::vector<T> download(Stream stream = 0) const {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,7 +49,7 @@ MRCUDAPY_API std::optional<DType> find_dtype(char kind, std::size_t size) noexce
 /// What an array can hold: a number, an enum, or a struct of plain bytes.
 template <class T>
 concept Element = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> &&
-                  !(std::is_arithmetic_v<T> && sizeof(T) > 8);
+                  !std::ranges::view<T> && !(std::is_arithmetic_v<T> && sizeof(T) > 8);
 
 template <Element T>
 constexpr DType dtype_of() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <ranges>
 
 #include "mrcudapy/any_array.hpp"
@@ -37,11 +38,17 @@ void upload(const Range& values, const AnyArray& out, Stream stream = 0, bool wa
 }
 
 template <std::ranges::contiguous_range Range>
+    requires std::ranges::borrowed_range<Range>
 void download(const AnyArray& array, Range&& out, Stream stream = 0, bool wait = true) {
     const auto type = ElementType::of<std::ranges::range_value_t<Range>>();
     const std::int64_t size = std::ranges::ssize(out);
     const Shape shape = size == array.size() ? array.shape() : Shape{size};
     download(array, {std::ranges::data(out), type.dtype(), shape, {}, false, type}, stream, wait);
 }
+
+/// `wait` comes after the stream, and `false` in its place would be stream 0.
+void upload(const auto&, const AnyArray&, std::same_as<bool> auto) = delete;
+void download(const AnyArray&, auto&&, std::same_as<bool> auto) = delete;
+void download_pinned(const AnyArray&, std::same_as<bool> auto) = delete;
 
 }  // namespace mrcudapy

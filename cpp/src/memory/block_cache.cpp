@@ -71,15 +71,23 @@ std::optional<Block> BlockCache::take_ready(std::size_t size) {
     return remove_ready(found->second);
 }
 
+std::optional<Block> BlockCache::take_pending(std::optional<std::uint64_t> stream,
+                                              std::size_t size) {
+    const auto entry = pending_.find(stream);
+    if (entry == pending_.end()) return std::nullopt;
+    std::deque<Block>& queue = entry->second;
+    const auto found =
+        std::ranges::find_if(queue, [&](const Block& each) { return fits(each, size); });
+    if (found == queue.end()) return std::nullopt;
+    Block block = std::move(*found);
+    queue.erase(found);
+    if (queue.empty()) pending_.erase(entry);
+    return block;
+}
+
 std::optional<Block> BlockCache::take_pending(std::size_t size) {
-    for (auto& [stream, queue] : pending_) {
-        const auto found =
-            std::ranges::find_if(queue, [&](const Block& each) { return fits(each, size); });
-        if (found == queue.end()) continue;
-        Block block = std::move(*found);
-        queue.erase(found);
-        if (queue.empty()) pending_.erase(std::optional(stream));
-        return block;
+    for (const auto& [stream, queue] : pending_) {
+        if (auto block = take_pending(stream, size)) return block;
     }
     return std::nullopt;
 }
@@ -158,6 +166,16 @@ Block BlockCache::allocate(std::size_t bytes, Fence fence) {
     }
     check(code, action);
     return {static_cast<std::byte*>(data), size};
+}
+
+Block BlockCache::allocate_on(std::optional<std::uint64_t> stream, std::size_t bytes) {
+    std::unique_lock lock(mutex_);
+    if (const auto block = stream ? take_pending(stream, rounded(bytes)) : std::nullopt) {
+        all_ = {all_.bytes - block->size, all_.blocks - 1};
+        return *block;
+    }
+    lock.unlock();
+    return allocate(bytes, Fence::forbidden);
 }
 
 std::vector<Block> BlockCache::put(Block block) {

@@ -43,6 +43,9 @@ public:
     /// With the context current. No work is pending on the result.
     Block allocate(std::size_t bytes, Fence fence);
 
+    /// For work on one stream alone. The result may still have its `last_use` there.
+    Block allocate_on(std::optional<std::uint64_t> stream, std::size_t bytes);
+
     /// These make no CUDA call, and return the blocks that no longer fit, for free_blocks().
     [[nodiscard]] std::vector<Block> put(Block block);
     [[nodiscard]] std::vector<Block> shrink_to(std::uint64_t limit);
@@ -57,6 +60,7 @@ private:
     void add(Block block);
     std::optional<Block> take_ready(std::size_t size);
     std::optional<Block> take_pending(std::size_t size);
+    std::optional<Block> take_pending(std::optional<std::uint64_t> stream, std::size_t size);
     Block remove_ready(std::list<Block>::iterator entry);
     void promote_finished();
 

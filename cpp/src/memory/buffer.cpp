@@ -9,6 +9,12 @@ namespace mrcudapy::detail {
 Buffer::Buffer(const ActiveContext& active, std::size_t nbytes, Fence fence)
     : context(*active), block(nbytes > 0 ? context.blocks.allocate(nbytes, fence) : Block{}) {}
 
+Buffer::Buffer(const ActiveContext& active, std::size_t nbytes, Stream stream)
+    : context(*active),
+      block(context.blocks.allocate_on(
+          stream == no_stream ? std::nullopt : inspect(stream, context.device).id, nbytes)),
+      last_use(block.last_use) {}
+
 Buffer::~Buffer() {
     if (block.data == nullptr || running_runtime() == nullptr) return;
     try {

@@ -12,6 +12,8 @@ namespace mrcudapy::detail {
 /// What the copies and views of a DeviceArray share. memory/ordering.hpp keeps its uses in order.
 struct Buffer : std::enable_shared_from_this<Buffer> {
     Buffer(const ActiveContext& active, std::size_t nbytes, Fence fence);
+    /// Scratch memory for work on `stream` alone.
+    Buffer(const ActiveContext& active, std::size_t nbytes, Stream stream);
     ~Buffer();
     Buffer(const Buffer&) = delete;
     Buffer& operator=(const Buffer&) = delete;

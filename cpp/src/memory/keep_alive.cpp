@@ -103,6 +103,19 @@ public:
         }
     }
 
+    bool wait_for_any() {
+        std::unique_lock lock(mutex_);
+        const auto found = std::ranges::find_if(
+            backlogs_, [](const auto& each) { return each.second.oldest() != nullptr; });
+        if (found == backlogs_.end()) return false;
+        const SharedEvent oldest = found->second.oldest();
+        const DeviceResources& context = *found->first.first;
+        lock.unlock();
+        if (const ActiveContext active(context.device); &*active == &context) oldest->wait();
+        sweep();
+        return true;
+    }
+
     /// Drops the owners whose work is over.
     void sweep() {
         std::unique_lock lock(mutex_);
@@ -196,6 +209,8 @@ void keep_until(const SharedEvent& finished, std::uint64_t serial,
 void release_finished() {
     if (started) Keeper::get().sweep();
 }
+
+bool wait_for_a_release() { return started && Keeper::get().wait_for_any(); }
 
 void keep_with_graph(cudaGraph_t graph, Owners owners) {
     Keeper::get();

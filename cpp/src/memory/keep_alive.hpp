@@ -21,6 +21,9 @@ void keep_until(const SharedEvent& finished, std::uint64_t serial,
 /// Does that thread's work now, so that a caller who has waited finds its arrays free.
 void release_finished();
 
+/// Waits for some of the work that owners are kept for, and drops those. False if there is none.
+bool wait_for_a_release();
+
 /// Until the graph and all its instances have been destroyed, and have finished.
 void keep_with_graph(cudaGraph_t graph, std::vector<std::shared_ptr<void>> owners);
 

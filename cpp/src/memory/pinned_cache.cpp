@@ -66,14 +66,19 @@ public:
         return mapping;
     }
 
+    bool has_room(std::size_t size) {
+        const std::scoped_lock lock(mutex_);
+        return live_bytes_ + size <= pinned_limit();
+    }
+
     Mapping pin(const DeviceResources& context, std::size_t size, std::size_t asked) {
         const auto action = [&] {
             return here(cat("pin ", format_bytes(asked), " of host memory"));
         };
         if (const auto in_use = refuse_or_count(size)) {
             fail(cudaErrorMemoryAllocation, action(),
-                 cat(format_bytes(*in_use), " is in use, and the limit is ",
-                     format_bytes(pinned_limit()),
+                 cat("It takes ", format_bytes(size), " in whole pages, ", format_bytes(*in_use),
+                     " is in use, and the limit is ", format_bytes(pinned_limit()),
                      ". Drop pinned arrays, or call set_pinned_memory_limit()"));
         }
         unpin(evict(max_cached_bytes));
@@ -144,6 +149,8 @@ std::shared_ptr<void> take_pinned(const ActiveContext& active, std::size_t nbyte
         release_finished();  // Transfers that have ended may still hold some.
         found = cache.reuse(*active, size);
     }
+    while (!found && size <= pinned_limit() && !cache.has_room(size) && wait_for_a_release())
+        found = cache.reuse(*active, size);
     const Mapping mapping = found ? *found : cache.pin(*active, size, nbytes);
     return {mapping.data, [mapping](void* /*data*/) {
                 if (running_runtime() == nullptr) return;  // A fork may have copied a locked mutex.

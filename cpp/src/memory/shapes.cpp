@@ -42,7 +42,11 @@ Shape reshaped(const Shape& old, Shape wanted) {
     const std::int64_t count = element_count(old, 1);
     if (std::ranges::count(wanted, -1) == 1) {
         std::int64_t& open = *std::ranges::find(wanted, -1) = 1;
-        if (const std::int64_t others = element_count(wanted, 1)) open = count / others;
+        const std::int64_t others = element_count(wanted, 1);
+        if (others == 0)
+            throw std::invalid_argument(
+                cat("in shape ", shape_text(given), ", -1 could be any size"));
+        open = count / others;
     }
     if (element_count(wanted, 1) == count) return wanted;
     throw std::invalid_argument(

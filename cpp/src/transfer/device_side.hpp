@@ -17,6 +17,7 @@ public:
     const ActiveContext& active() const { return active_; }
     std::byte* data() const { return data_; }
     std::size_t nbytes() const { return nbytes_; }
+    Stream stream() const { return stream_; }
     bool waits() const { return wait_; }
 
     /// Throws CudaError unless `code` is success.

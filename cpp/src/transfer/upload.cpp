@@ -42,7 +42,7 @@ void upload_pinned(const DeviceSide& to, const UploadPlan& plan,
                                   ? std::min<std::int64_t>(plan.count(), max_scratch_bytes / size)
                                   : plan.count();
     std::optional<Buffer> scratch;
-    if (plan.needs_kernel()) scratch.emplace(to.active(), step * size, Fence::forbidden);
+    if (plan.needs_kernel()) scratch.emplace(to.active(), step * size, to.stream());
     std::byte* landing = scratch ? scratch->block.data : to.data();
     to.run_queued(plan.data(), owner, scratch ? &*scratch : nullptr, [&](cudaStream_t stream) {
         for (std::int64_t first = 0; first < plan.count(); first += step) {
@@ -65,7 +65,8 @@ void upload_plain(const DeviceSide& to, const HostView& source, DType target) {
     if (!to.waits()) {
         if (!pinned) to.refuse_not_to_wait("pinned memory, such as pinned_empty()'s");
         if (!plan.packed())
-            to.refuse_not_to_wait("an array with no gaps, in this machine's byte order");
+            to.refuse_not_to_wait(
+                "an array with no gaps or reversed axes, in this machine's byte order");
         to.refuse_not_to_wait(cat("no conversion on the host, and ", dtype_info(source.dtype).name,
                                   " to ", dtype_info(target).name, " is one. Pass its own dtype"));
     }
