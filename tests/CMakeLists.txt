@@ -33,6 +33,12 @@ set_tests_properties("the example pipeline" PROPERTIES
   PASS_REGULAR_EXPRESSION "^linked by NV2\nsums 32 and 64\n$")
 
 if(MRCUDAPY_PYTHON)
-  add_library(downstream_module OBJECT downstream/module/module.cpp)
-  target_link_libraries(downstream_module PRIVATE mrcudapy pybind11::module)
+  # A user's module on our own pybind11. test_downstream.py builds it on another.
+  pybind11_add_module(their_module NO_EXTRAS downstream/module/module.cpp)
+  target_link_libraries(their_module PRIVATE mrcudapy)
+
+  # The example's module, for its stubs. There may be no CUDA compiler, so its kernel is left out.
+  pybind11_add_module(_native NO_EXTRAS ${PROJECT_SOURCE_DIR}/examples/consumer/cpp/module.cpp)
+  target_link_libraries(_native PRIVATE mrcudapy)
+  target_link_options(_native PRIVATE LINKER:-z,lazy)
 endif()

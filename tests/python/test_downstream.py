@@ -1,5 +1,6 @@
 """The wheel as a C++ SDK."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -77,10 +78,45 @@ def test_a_module_on_another_pybind11_takes_and_returns_our_objects(tmp_path):
         )
         == "8"
     )
+    spans = [sys.executable, "-m", "pytest", "-q", TESTS / "python" / "test_spans.py"]
+    subprocess.check_call(
+        spans, env=os.environ | {"SIMULATOR_DIR": simulator, "THEIR_MODULE": str(tmp_path)}
+    )
 
 
-def test_a_consumer_launches_its_own_kernel_on_our_array(real_gpu, tmp_path):
+def test_the_example_project(real_gpu, tmp_path):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")
-    build("cuda", tmp_path)
-    assert subprocess.check_output([tmp_path / "consumer"], text=True) == "4 9 16 25 "
+    for needed in ("torch", "cupy", "scikit_build_core", "pybind11"):
+        pytest.importorskip(needed)
+    project = shutil.copytree(TESTS.parent / "examples" / "consumer", tmp_path / "project")
+    options = ["--no-build-isolation", "--no-deps", "--target", tmp_path / "site"]
+    subprocess.check_call([sys.executable, "-m", "pip", "install", project, *options])
+    path = f"{tmp_path / 'site'}:{os.environ.get('PYTHONPATH', '')}"
+    lines = run_python((project / "demo.py").read_text(), PYTHONPATH=path).splitlines()
+    assert lines == ["0.0 1.0 1.0 1.0 0.0", "0.0 2.0 2.0 2.0 0.0", "0.0 1.0 1.0 1.0 0.0"]
+    code = """
+        import numpy as np, mrcudapy as mr, neighbours, smooth
+        def slowly(values, out):  # Over 10 ms. The mean of equal values is that value.
+            smooth.blur(values, out, radius=1 << 20)
+        for other in map(neighbours.warmed_up, [neighbours.Torch(), neighbours.CuPy()]):
+            floats = lambda: other.take(mr.upload(np.zeros(256, "f4")))
+            values, out, result, ours = floats(), floats(), floats(), mr.upload(np.zeros(256, "f4"))
+            def work():
+                other.step(*[flag] * 2, cycles=neighbours.SLOW)
+                values.__iadd__(1)
+                slowly(values, out)
+                result.__iadd__(out)
+                slowly(result, ours)
+            flag, stream = other.array(), other.stream()
+            with other.use(stream):
+                work()
+                work()
+            print(ours.download()[0], end=" ")
+            with other.capture(stream) as replay:
+                work()
+            replay()
+            replay()
+            print(ours.download()[0])
+    """
+    assert run_python(code, PYTHONPATH=f"{path}:{TESTS / 'python'}") == "3.0 10.0\n3.0 10.0"
