@@ -35,7 +35,7 @@ def by_dtype(result: str) -> list[Variant]:
             }
             for dtype in names
         ),
-        {"dtype": "numpy.typing.DTypeLike", "return": result.format("_Scalar")},
+        {"dtype": "numpy.typing.DTypeLike", "return": result.format("_Number")},
     ]
 
 
@@ -45,7 +45,7 @@ def uploads() -> list[Variant]:
         "_Array[numpy.float64]": "_Float",
         "_Array[numpy.int64]": "_Int",
         "_Nested": "numpy.bool_ | _Int | _Float",
-        "numpy.typing.ArrayLike": "_Scalar",
+        "numpy.typing.ArrayLike": "_Number",
     }
     new = [
         {"array": a, "dtype": "None", "return": f"DeviceArray[{s}]"} for a, s in by_source.items()
@@ -83,7 +83,7 @@ VARIANTS: dict[str, list[Variant]] = {
     "upload": uploads(),
     "download": [
         {"array": "_TypedArray[_S]", "out": "None", "return": "_Array[_S]"},
-        downloads("_Scalar")[0],
+        downloads("_Number")[0],
         *downloads("_S")[1:],
     ],
     "pinned_empty": by_dtype("_Array[{}]"),
@@ -98,7 +98,7 @@ VARIANTS: dict[str, list[Variant]] = {
     "Kernel.__call__": [{"args": "typing_extensions.Unpack[_Args]"}],
     "Kernel.launch": [
         {"args": "tuple[typing_extensions.Unpack[_Args]]"},
-        {"self": "Kernel[typing_extensions.Unpack[tuple[object, ...]]]"},
+        {"self": "_Untyped"},
     ],
     "Finding.id": [{"return": "FindingId"}],
     "Unchecked.check": [{"return": "CheckId"}],

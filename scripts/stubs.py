@@ -3,6 +3,7 @@
 import argparse
 import ast
 import difflib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,9 +11,10 @@ import types
 from pathlib import Path
 
 import mrcudapy
-from stub_types import GENERIC, aliases, typed
+from stub_types import GENERIC, ROOT, aliases, typed
 
-STUB = Path(__file__).resolve().parent.parent / "stubs" / "mrcudapy" / "_core.pyi"
+STUB = ROOT / "stubs" / "mrcudapy" / "_core.pyi"
+CONSUMER_STUB = ROOT / "examples" / "consumer" / "src" / "smooth" / "_native.pyi"
 HEADER = Path(__file__).with_name("stub_header.pyi.in").read_text()
 MACHINERY = {
     "__array__",  # It only raises, so a checker should not take a DeviceArray for an ArrayLike.
@@ -46,7 +48,7 @@ def stubgen() -> str:
             "import sys, mrcudapy._core as core, pybind11_stubgen;"
             "core.__name__ = 'mrcudapy'; sys.modules['mrcudapy'] = core;"
             "pybind11_stubgen.main(['mrcudapy', '--exit-code', '-o', sys.argv[1],"
-            "'--ignore-unresolved-names', '_[TR]|StreamLike|DeviceLike|CudaArray|HostArray'])"
+            "'--ignore-unresolved-names', '_[TRS].*|.*Like|CudaArray|HostArray'])"
         )
         subprocess.run([sys.executable, "-c", script, folder], check=True)
         return (Path(folder) / "mrcudapy.pyi").read_text()
@@ -148,14 +150,33 @@ def generate() -> str:
     return text
 
 
+def consumers_stubs() -> str:
+    """Of examples/consumer, whose module the test build makes without its kernel."""
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(folder, "smooth")
+        shutil.copytree(CONSUMER_STUB.parent, package)
+        shutil.copy(next((ROOT / "build" / "dev" / "tests").glob("_native.*.so")), package)
+        script = (
+            "import os, sys, pybind11_stubgen; sys.setdlopenflags(os.RTLD_LAZY);"
+            "pybind11_stubgen.main(['smooth._native', '--exit-code', '-o', '.'])"
+        )
+        subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
+        return (package / CONSUMER_STUB.name).read_text()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
-    fresh = generate()
+    fresh = {STUB: generate(), CONSUMER_STUB: consumers_stubs()}
     if not parser.parse_args().check:
-        STUB.write_text(fresh)
+        for path, text in fresh.items():
+            path.write_text(text)
         return 0
-    drift = list(difflib.unified_diff(STUB.read_text().splitlines(), fresh.splitlines()))
+    drift = [
+        line
+        for path, text in fresh.items()
+        for line in difflib.unified_diff(path.read_text().splitlines(), text.splitlines())
+    ]
     if drift:
         print(*drift, "The stubs are out of date. Run scripts/generate.", sep="\n")
     return 1 if drift else 0

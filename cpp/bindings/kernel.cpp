@@ -125,9 +125,14 @@ void bind_kernel(py::module_& module) {
         "checker then checks each launch, and the compiled signature is checked against them.");
     make_generic(cls);
     // Python sets this on the result of `Kernel[...](...)`.
-    cls.def_property("__orig_class__", nullptr, [](Kernel& self, const py::object& alias) {
-        self = self.declared(declared_types(alias.attr("__args__")));
-    });
+    cls.def_property(
+        "__orig_class__",
+        [](const Kernel&) {
+            throw py::attribute_error("a Kernel does not keep its __orig_class__");
+        },
+        [](Kernel& self, const py::object& alias) {
+            self = self.declared(declared_types(alias.attr("__args__")));
+        });
     cls.def(py::init(&make_kernel), "source"_a, "name"_a, "options"_a = py::tuple(),
             "include_dirs"_a = py::tuple(),
             "`name` may be qualified, or a template instance. `options` are NVRTC's. Touches "

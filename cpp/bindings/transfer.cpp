@@ -65,7 +65,7 @@ void bind_transfer(py::module_& module) {
         "copy takes its turn on `stream`; that needs pinned memory.");
     module.def(
         "download",
-        [](const Annotated<"CudaArray">& array, const Annotated<"HostArray | None">& out,
+        [](const Annotated<"CudaArray[_Scalar]">& array, const Annotated<"HostArray | None">& out,
            const OptionalStream& stream, bool pinned, bool wait)
             ->Annotated<"numpy.ndarray"> {
                 const Stream named = stream_from(stream);

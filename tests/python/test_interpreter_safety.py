@@ -1,7 +1,6 @@
 """Nothing that Python can do may crash it."""
 
 import contextlib
-import enum
 import inspect
 import itertools
 import pickle
@@ -13,11 +12,7 @@ from support import pickled_copies, run_python
 
 PUBLIC = [getattr(mr, name) for name in mr.__all__]
 ERRORS = [item for item in PUBLIC if inspect.isclass(item) and issubclass(item, Exception)]
-CLASSES = [
-    item
-    for item in PUBLIC
-    if inspect.isclass(item) and not issubclass(item, (Exception, enum.Enum))
-]
+CLASSES = [item for item in PUBLIC if type(item) is type(mr.Device)]
 JUNK = [None, -1, 2**200, 10**5000, 1.5, "\udcff", b"", [None], [[None]], (), ({}, {}), object()]
 
 

@@ -45,3 +45,13 @@ def test_every_function_that_touches_the_machine_names_its_cost():
         "visible_devices_indices",
         "visible_devices_value",
     }
+
+
+def test_no_result_gets_any_from_numpys_defaults():
+    results = [
+        ast.unparse(node.returns)
+        for node in ast.walk(ast.parse(STUB))
+        if isinstance(node, ast.FunctionDef) and node.returns
+    ]
+    loose = r"NDArray|numpy\.(ndarray|dtype|generic|number|integer|floating)\b(?!\[)"
+    assert [result for result in results if re.search(loose, result)] == []

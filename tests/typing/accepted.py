@@ -1,84 +1,76 @@
-"""Ordinary use needs no cast."""
+"""Ordinary use needs no cast, and gives no Any. tests/released has each release's own fixtures."""
+
+# mypy: disallow-any-expr
 
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
+import cupy
 import numpy as np
+import torch
 from typing_extensions import assert_type
 
 import mrcudapy as mr
+from smooth import blur
 
-P = mr.ECudaDeviceParam
-
-
-def device(d: mr.Device) -> None:
-    assert_type(d.compute_capability, tuple[int, int])
-    assert_type(d.cuda_cores, int | None)
-    assert_type(d.attribute(mr.Attribute.WARP_SIZE) + d.attribute(10), int)
-    assert_type(d.param(P.Name), str)
-    assert_type(d.param(P.WarpSize), int)
-    assert_type(d.param(P.MemPitchMB), float)
-    assert_type(P.Name.unit, str)
-    with d as entered:
-        assert_type(entered, mr.Device)
-    d.stack_size *= 2
-    d.cache_config = mr.CacheConfig.PREFER_L1
-    d.info.computeMajor = 9
+S = TypeVar("S", bound="np.generic[object]")
+Array: TypeAlias = "np.ndarray[tuple[int, ...], np.dtype[S]]"
+Floats: TypeAlias = mr.DeviceArray[np.float32]
 
 
-def peers() -> None:
-    matrix = mr.PeerMatrix(mr.devices())
-    assert_type(matrix[0, 1], bool)
-    assert_type(list(matrix), list[list[bool]])
-    assert_type(mr.PeerMatrix.from_rows([[0]], [["X"]]).link(0, 0).path, mr.LinkPath | None)
+def uploads(floats: Array[np.float32], doubles: Array[np.float64], labels: Array[np.int64]) -> None:
+    assert_type(mr.upload(floats), Floats)
+    assert_type(mr.upload(doubles, 0, np.float32), Floats)
+    assert_type(mr.upload([[1]], dtype="f4"), Floats)
+    assert_type(mr.upload(b"", dtype=floats.dtype), Floats)
+    assert_type(mr.upload(labels, dtype="int64"), mr.DeviceArray[np.int64])
+    assert_type(mr.upload(doubles), mr.DeviceArray[np.float16 | np.float32 | np.float64])
+    assert_type(mr.upload(floats, dtype="bfloat16"), mr.DeviceArray)
+    assert_type(mr.DeviceArray.empty((2, 3), np.float32), Floats)
+    assert_type(mr.pinned_empty(3, "uint8"), Array[np.uint8])
 
 
-def machine() -> None:
-    gpu = mr.Machine.load(Path("node.json")).visible[0]
-    assert_type(gpu.param(P.WarpSize), int | None)
-    assert_type(gpu.status().power_w, float | None)
-    assert_type(mr.diagnose().findings[0].severity, mr.Severity)
+def views_and_downloads(
+    array: Floats, bare: mr.DeviceArray, grid: np.ndarray[tuple[int, int], np.dtype[np.float32]]
+) -> mr.DeviceArray:
+    assert_type(array[1:][0].reshape(3, -1).to("cuda:1"), Floats)
+    assert_type(next(iter(array)).dtype, np.dtype[np.float32])
+    assert_type(mr.upload([1], out=array), Floats)
+    assert_type(array.download(pinned=True), Array[np.float32])
+    assert_type(array.download(grid), np.ndarray[tuple[int, int], np.dtype[np.float32]])
+    assert_type(mr.download(array), Array[np.float32])
+    assert_type(mr.upload(bare.download(), dtype=bare.dtype), mr.DeviceArray)
+    bare.download(grid)
+    return array
 
 
-def errors(error: mr.DeviceNotFoundError) -> LookupError:
-    assert_type(error.code, int)
-    assert_type(error.name, str)
-    return error
+def other_libraries(
+    array: Floats, tensor: torch.Tensor, theirs: cupy.ndarray[np.float32], where: torch.device
+) -> None:
+    assert_type(mr.upload([1], where, out=tensor), torch.Tensor)
+    assert_type(mr.download(tensor).shape, tuple[int, ...])
+    assert_type(mr.download(theirs, stream=cupy.cuda.Stream()), Array[np.float32])
+    assert_type(array.download(tensor), torch.Tensor)
+    blur(array, tensor)
+    blur(theirs, array, stream=mr.CudaStream())
 
 
-def compute(kernel: mr.Kernel) -> None:
-    with mr.Options(default_float="float") as options:
-        array = mr.upload([[1.0, 2.0]], device=0, dtype=np.float32)
-    assert_type(options.default_thread_num, int)
-    assert_type(array.shape, tuple[int, ...])
-    kernel(array.size, array, 2.0)
-    kernel.launch([array], grid=(1, 2), block=32)
-    print(array.download() * 2, mr.DeviceArray.empty(3, array.dtype))
-    mr.set_options(mr.get_options())
-
-
-def transfers(array: mr.DeviceArray, stream: mr.CudaStream) -> None:
-    host = mr.pinned_empty((2, 3), "float32")
-    assert_type(mr.upload(host, out=array[1:], stream=stream, wait=False), mr.DeviceArray)
-    print(mr.download(array.reshape(3, -1), pinned=True).sum(), array[0].download(host).sum())
-
-
-def streams(kernel: mr.Kernel, worker: mr.Worker, theirs: mr.StreamLike) -> None:
-    assert_type(worker.stream.handle, int)
-    array = mr.upload([1.0], stream=mr.CudaStream(0))
+def kernels(array: Floats, worker: mr.Worker, theirs: mr.StreamLike) -> None:
+    scale: mr.Kernel[Floats, float, int] = mr.Kernel("", "scale")
+    scale(array.size, array, 2, array.size)
     for stream in (worker.stream, 2, theirs):
-        kernel.launch([array], grid=1, stream=stream)
-    mr.Kernel("", "k", options=["-DN=4"], include_dirs=[Path("include"), "other"])
-    assert_type(mr.memory_cache_info().limit, int)
+        scale.launch((array, 2.0, 1), grid=1, stream=stream)
+    mr.Kernel[mr.CudaArray[np.float32] | None]("", "k")(1, array)
+    untyped = mr.Kernel("", "k", options=["-DN=4"], include_dirs=[Path("include"), "other"])
+    untyped.launch([array, b""], grid=1)
 
 
-def placement() -> None:
-    with mr.lease(mr.Requirements(2, min_compute_capability=(8, 0)), timeout=5) as held:
-        assert_type(held.environ, dict[str, str])
-        with mr.DevicePool([gpu.device() for gpu in held.gpus]) as pool:
-            assert_type(pool.map(lambda worker, text: len(text), ["a"]), list[int])
-            pool.for_each_tile(lambda worker, part: part.start + worker.id, range(9))
+def devices(gpu: mr.Gpu, device: mr.Device, any_device: mr.DeviceLike) -> None:
+    mr.DevicePool([gpu, device, 0, "cuda:1", any_device])
+    assert_type(mr.measure(device), mr.Measurement)
+    assert_type(mr.self_test(0).ok, bool)
 
-    def report(worker: mr.AccelWorker[str]) -> None:
-        assert_type(worker.parms, str)
 
-    mr.CUDAAccel().devpool_launch(report, "parms")
+def ids(diagnosis: mr.Diagnosis) -> bool:
+    assert_type(diagnosis.findings[0].id, mr.FindingId)
+    return diagnosis.findings[0].id == "ecc_errors" or diagnosis.unchecked[0].check == "xids"

@@ -1,36 +1,73 @@
-"""Misuse that mypy must reject: under --strict, an ignore that is not needed is an error."""
+"""Misuse that both checkers must reject: an ignore that is not needed is an error."""
+
+import numpy as np
 
 import mrcudapy as mr
+from smooth import blur
+
+Doubles = np.ndarray[tuple[int, ...], np.dtype[np.float64]]
 
 
-def device(d: mr.Device) -> None:
-    mr.Device(0.0)  # type: ignore[arg-type]
-    d.name = "mine"  # type: ignore[misc]
-    d.stack_size = "big"  # type: ignore[assignment]
-    d.cache_config = 2  # type: ignore[assignment]
-    d.info.computeMajor = 9.0  # type: ignore[assignment]
-    d.attribute("WARP_SIZE")  # type: ignore[arg-type]
-    d.param(mr.ECudaDeviceParam.WarpSize).upper()  # type: ignore[attr-defined]
-    print(d.cuda_cores * 2)  # type: ignore[operator]
-    print(mr.current_device().name)  # type: ignore[union-attr]
-    mr.PeerMatrix()[0]  # type: ignore[index]
-    mr.no_such_name()  # type: ignore[attr-defined]
+def takes_floats(array: mr.DeviceArray[np.float32]) -> None: ...
+def takes_doubles(array: Doubles) -> None: ...
+def takes_id(name: mr.FindingId) -> None: ...
 
 
-def machine(gpu: mr.Gpu) -> None:
-    mr.Device(gpu.ordinal)  # type: ignore[arg-type]
-    print(gpu.free_memory > 0)  # type: ignore[operator]
-    mr.Machine.load(3)  # type: ignore[arg-type]
-
-
-def work(pool: mr.DevicePool, array: mr.DeviceArray) -> None:
-    mr.set_options(default_flaot="float")  # type: ignore[call-arg]
-    print(array * 2)  # type: ignore[operator]
-    mr.Requirements(min_free_memory="20G")  # type: ignore[arg-type]
-    pool.map(lambda worker, text: text.upper(), [1])  # type: ignore[attr-defined]
-    pool.for_each_tile(print, [1, 2])  # type: ignore[arg-type]
-
-
-def streams(kernel: mr.Kernel) -> None:
-    kernel.launch([], grid=1, stream="fast")  # type: ignore[arg-type]
-    mr.upload(mr.upload([1]))  # type: ignore[arg-type]
+def misuse(
+    array: mr.DeviceArray[np.float32],
+    ints: mr.DeviceArray[np.int32],
+    bare: mr.DeviceArray,
+    doubles: Doubles,
+    scale: mr.Kernel[mr.DeviceArray[np.float32], float, int],
+    finding: mr.Finding,
+    unchecked: mr.Unchecked,
+) -> None:
+    mr.upload(array)  # type: ignore
+    mr.upload([1], stream="fast")  # type: ignore
+    mr.upload([1], stream=array)  # type: ignore
+    mr.upload([1], out=doubles)  # type: ignore
+    mr.upload([1], out=[0])  # type: ignore
+    mr.upload([1], wait="no")  # type: ignore
+    mr.upload([1], device=1.5)  # type: ignore
+    mr.upload([1], None, None, array)  # type: ignore
+    takes_floats(mr.upload(doubles))  # type: ignore
+    takes_floats(mr.upload([1], dtype=np.int32))  # type: ignore
+    takes_floats(mr.upload([1], dtype="f8"))  # type: ignore
+    takes_floats(mr.DeviceArray.empty(1, np.uint8))  # type: ignore
+    takes_floats(ints[1:].reshape(-1))  # type: ignore
+    takes_floats(bare)  # type: ignore
+    takes_floats(array.download())  # type: ignore
+    array.download(doubles)  # type: ignore
+    array.download([0.0])  # type: ignore
+    array.download(array)  # type: ignore
+    array.download(pinned="yes")  # type: ignore
+    takes_doubles(array.download())  # type: ignore
+    takes_doubles(mr.download(array))  # type: ignore
+    takes_doubles(mr.pinned_empty(1, np.float32))  # type: ignore
+    mr.download(doubles)  # type: ignore
+    mr.DeviceArray.empty(1)  # type: ignore
+    mr.DeviceArray.empty(1.5, np.float32)  # type: ignore
+    print(array[0, 1])  # type: ignore
+    print(array["x"])  # type: ignore
+    array.reshape("flat")  # type: ignore
+    print(np.sqrt(array))  # type: ignore
+    array.shape = (1,)  # type: ignore
+    scale(1, array, 2.0)  # type: ignore
+    scale(1, ints, 2.0, 1)  # type: ignore
+    scale(1, array, "2", 1)  # type: ignore
+    scale(1, array, 2.0, 1.5)  # type: ignore
+    scale.launch((array, 2.0), grid=1)  # type: ignore
+    scale.launch([array, 2.0, 1], grid=1)  # type: ignore
+    scale.launch((array, 2.0, 1), grid=1, stream="fast")  # type: ignore
+    blur(ints, array)  # type: ignore
+    blur(array, doubles)  # type: ignore
+    blur(array, array, stream="fast")  # type: ignore
+    mr.Gpu()  # type: ignore
+    mr.Finding()  # type: ignore
+    mr.DeviceArray()  # type: ignore
+    print(finding.id == "ecc_error")  # type: ignore
+    print(unchecked.check == "xid")  # type: ignore
+    takes_id("ecc_error")  # type: ignore
+    mr.measure(None)  # type: ignore
+    mr.DevicePool(0)  # type: ignore
+    mr.CudaStream(array)  # type: ignore

@@ -66,8 +66,11 @@ bool views_some_fields(const py::array& array) {
     if (!dtype.has_fields() || !array.base() || !py::isinstance<py::array>(array.base()))
         return false;
     const py::dtype whole = py::array(array.base()).dtype();
-    return whole.has_fields() && whole.itemsize() == dtype.itemsize() &&
-           py::len(dtype.attr("names")) < py::len(whole.attr("names"));
+    if (whole.equal(dtype) || (!whole.has_fields() && py::bool_(dtype.attr("isalignedstruct"))))
+        return false;
+    py::ssize_t covered = 0;
+    for (const py::handle name : dtype.attr("names")) covered += py::dtype(dtype[name]).itemsize();
+    return covered < dtype.itemsize();
 }
 
 template <class Void>

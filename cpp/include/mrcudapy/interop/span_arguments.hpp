@@ -46,15 +46,16 @@ inline SpanCall& current_call() {
     return *SpanCall::loading();
 }
 
-/// With its brackets. Empty for a type that NumPy lacks.
+/// With its brackets.
 template <mrcudapy::DType dtype>
 constexpr auto numpy_argument() {
     constexpr std::tuple names{
 #define MRCUDAPY_DTYPE(enumerator, name, cuda_type, kind, ...) \
     const_name<(kind) == 'b'>(                                 \
         const_name("[numpy.bool_]"),                           \
-        const_name<(kind) == 'V'>(const_name("[numpy.void]"),  \
-                                  const_name<((kind) >= 'a')>("[numpy." name "]", ""))),
+        const_name<(kind) == 'V'>(                             \
+            const_name("[numpy.void]"),                        \
+            const_name<((kind) >= 'a')>("[numpy." name "]", "[numpy.generic]"))),
 #include "mrcudapy/dtype_table.inc"
 #undef MRCUDAPY_DTYPE
     };
