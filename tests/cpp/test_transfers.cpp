@@ -69,3 +69,18 @@ TEST_CASE("memory that the caller describes is filled and read") {
     CHECK_THROWS_AS(download_pinned(ForeignArray{backing.ptr(), DType::int16, 7}),
                     std::invalid_argument);
 }
+
+TEST_CASE("an ArrayUse names one stream for arrays on one device") {
+    use_machine("v100_cube_mesh");
+    const DeviceArray array = upload(std::array{1}, Device(2));
+    const CudaStream stream(Device(2));
+    {
+        ArrayUse use({array}, stream);
+        CHECK(use.stream() == stream.handle());
+        CHECK(current_device() == use.device());
+        use.finish();
+        CHECK(!current_device());
+    }
+    CHECK(ArrayUse({array}).stream() == 1);
+    CHECK_THROWS_AS(ArrayUse({array, array.to(Device(1))}), std::invalid_argument);
+}
