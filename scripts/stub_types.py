@@ -52,7 +52,7 @@ def uploads() -> list[Variant]:
     ]
     return [
         *(variant | {"out": "None"} for variant in new + by_dtype("DeviceArray[{}]")),
-        {"out": REQUIRED + "_Out", "return": "_Out"},
+        {"dtype": "None", "out": REQUIRED + "_Out", "return": "_Out"},
     ]
 
 
@@ -91,10 +91,10 @@ VARIANTS: dict[str, list[Variant]] = {
     "DeviceArray.download": downloads("_S_co"),
     "DeviceArray.dtype": [{"return": "numpy.dtype[_S_co]"}],
     "DeviceArray.__iter__": [{"return": "collections.abc.Iterator[DeviceArray[_S_co]]"}],
-    **{
-        f"DeviceArray.{name}": [{"return": "DeviceArray[_S_co]"}]
-        for name in ("__getitem__", "reshape", "to")
-    },
+    **{f"DeviceArray.{name}": [{"return": "DeviceArray[_S_co]"}] for name in ("reshape", "to")},
+    "DeviceArray.__getitem__": [
+        {"key": "typing.SupportsIndex | slice", "return": "DeviceArray[_S_co]"}
+    ],
     "Kernel.__call__": [{"args": "typing_extensions.Unpack[_Args]"}],
     "Kernel.launch": [
         {"args": "tuple[typing_extensions.Unpack[_Args]]"},
@@ -110,7 +110,12 @@ def apply(function: ast.FunctionDef, variant: Variant) -> ast.FunctionDef:
     given = function.args
     if "return" in variant:
         function.returns = ast.Name(variant["return"])
-    for parameter in [*given.args, *given.kwonlyargs, *filter(None, [given.vararg])]:
+    for parameter in [
+        *given.posonlyargs,
+        *given.args,
+        *given.kwonlyargs,
+        *filter(None, [given.vararg]),
+    ]:
         if (annotation := variant.get(parameter.arg)) is None:
             continue
         parameter.annotation = ast.Name(annotation.removeprefix(REQUIRED))

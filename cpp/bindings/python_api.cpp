@@ -73,10 +73,18 @@ bool stream(void* object, Stream& named) {
     });
 }
 
+bool device(void* object, std::optional<Device>& found) {
+    return with_python_errors([&] {
+        found =
+            without_gil([named = DeviceLike(handle_of_object(object))] { return named.resolve(); });
+        return true;
+    });
+}
+
 }  // namespace
 
 void offer_python_api() {
-    static constexpr detail::PythonApi api{unwrap, wrap, borrow, stream};
+    static constexpr detail::PythonApi api{unwrap, wrap, borrow, stream, device};
     detail::python_api() = &api;
 }
 

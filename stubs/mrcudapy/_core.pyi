@@ -93,10 +93,13 @@ class _TorchDevice(typing.Protocol):
     def index(self) -> int | None:
         "The ordinal."
 
-DeviceLike: typing.TypeAlias = Device | Gpu | int | str | _TorchDevice
+DeviceLike: typing.TypeAlias = Device | Gpu | typing.SupportsIndex | str | _TorchDevice
 
 @typing.type_check_only
 class _TypedArray(typing.Protocol[_S_co]):
+    @property
+    def shape(self) -> tuple[int, ...]:
+        "Its dimensions."
     @property
     def __cuda_array_interface__(self) -> collections.abc.Mapping[str, object]: ...
     @property
@@ -105,11 +108,17 @@ class _TypedArray(typing.Protocol[_S_co]):
 
 @typing.type_check_only
 class _Tensor(typing.Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]:
+        "Its dimensions."
     def data_ptr(self) -> int:
         "As PyTorch's has."
 
 @typing.type_check_only
 class _JaxArray(typing.Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]:
+        "Its dimensions."
     @property
     def is_fully_addressable(self) -> bool:
         "As JAX's has."
@@ -2732,7 +2741,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         """Share the memory, with `stream` ordered after our work. Cost: use."""
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
-    def __getitem__(self, key: int | slice) -> DeviceArray[_S_co]:
+    def __getitem__(self, key: typing.SupportsIndex | slice) -> DeviceArray[_S_co]:
         """A view along the first axis, which shares its memory and its order of use."""
 
     def __iter__(self) -> collections.abc.Iterator[DeviceArray[_S_co]]: ...
@@ -3750,7 +3759,7 @@ def upload(
 def upload(
     array: numpy.typing.ArrayLike,
     device: DeviceLike | None = None,
-    dtype: numpy.typing.DTypeLike | None = None,
+    dtype: None = None,
     *,
     out: _Out,
     stream: StreamLike | None = None,

@@ -201,3 +201,64 @@ def test_arrays_and_gpus_cross_by_value(gpu, module):
 def test_signatures_name_the_types(module):
     assert "out: mrcudapy.CudaArray[numpy.int32], " in module.step.__doc__
     assert "CudaArray[numpy.void] | mrcudapy.CudaArray[numpy.float32]" in module.points.__doc__
+
+
+def test_our_calls_from_inside_keep_their_order(other, module):
+    array, launch, seen = ours(1), kernel(2, 0, SLOW), []
+
+    def body(*on):
+        launch(*on)
+        seen.append(value_of(array))
+        launch(*on)
+        step(array, array, 1, 1, SLOW, mr.CudaStream())
+        launch(*on)
+        step(array, array, 1, 1, SLOW, mr.CudaStream())
+
+    module.step(array, array, body, mr.CudaStream())
+    assert (seen, value_of(array)) == ([2], 11)
+
+
+def test_a_kept_array_joins_the_call_without_being_vouched_for(other, module):
+    kept, launch = ours(1), kernel()
+    with other.use(other.stream()):
+        taken = other.take(kept)
+        other.step(taken, taken, 1, 10, SLOW)
+    with other.use(other.stream()):
+        out = other.array()
+        module.with_kept(out, kept, list, launch)
+        assert other.read(out) == 11
+
+
+def test_a_launch_that_waits_for_a_span_holds_no_other_array(gpu, module):
+    arrays, launch, waiting = [ours(), ours()], kernel(), []
+    with ThreadPoolExecutor(1) as pool:
+
+        def start_a_launch():
+            waiting.append(pool.submit(step, *arrays))
+            threading.Event().wait(0.2)
+
+        for out, kept in (arrays, arrays[::-1]):
+            module.with_kept(out, kept, start_a_launch, launch)
+            assert waiting.pop().result(30) is None
+
+
+def test_overloads_fall_back_and_the_nearest_one_gives_the_reason(gpu, module):
+    array = ours()
+    frozen = ByInterface(array, data=(array.ptr, True))
+    assert (module.writes(array, frozen), module.writes(frozen, array)) == (True, False)
+    assert module.equals(1, None) is NotImplemented
+    for call, name in [
+        (lambda: module.writes(array, np.zeros(1)), "b"),
+        (lambda: module.after_args(1, first=None, second=array), "first"),
+        (lambda: module.after_args(1, first=array, second=None), "second"),
+    ]:
+        with pytest.raises(TypeError, match=f"argument '{name}': it must be an array"):
+            call()
+
+
+def test_typed_arrays_and_any_device(gpu, module):
+    assert value_of(module.same_ints(ours(3))) == 3
+    assert "-> mrcudapy.DeviceArray[numpy.int32]" in module.same_ints.__doc__
+    with pytest.raises(TypeError):
+        module.same_ints(mr.upload([1.0]))
+    assert module.same_device("cuda:0") == module.same_device(mr.scan().visible[0]) == mr.Device(0)

@@ -43,6 +43,7 @@ def test_declared_types_that_suit_the_kernel(gpu, declared):
         ),
         ((Floats | mr.CudaArray[np.int8], float, int), "argument 0"),
         ((Floats, mr.DeviceArray, int), "argument 1 .* as DeviceArray"),
+        ((Floats, np.float64, np.float32), "argument 2 .* as float32"),
         ((Floats, float, float), "argument 2 of 'scale' is int, but is declared as float"),
     ],
 )

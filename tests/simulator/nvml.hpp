@@ -15,7 +15,7 @@ inline Gpu& gpu_of(nvmlDevice_t handle) { return *reinterpret_cast<Gpu*>(handle)
 
 /// An entry of the GPU's "status". A key that ends in "_growth" adds to it at each later reading.
 template <class T>
-T status_of(Gpu& gpu, const std::string& key, T usual) {
+T status_of(Gpu& gpu, const std::string& key, const T& usual) {
     Json& status = gpu.spec["status"];
     if (status.is_null()) status = Json::object();
     const T value = status.value(key, usual);

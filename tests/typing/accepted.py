@@ -33,7 +33,7 @@ def uploads(floats: Array[np.float32], doubles: Array[np.float64], labels: Array
 def views_and_downloads(
     array: Floats, bare: mr.DeviceArray, grid: np.ndarray[tuple[int, int], np.dtype[np.float32]]
 ) -> mr.DeviceArray:
-    assert_type(array[1:][0].reshape(3, -1).to("cuda:1"), Floats)
+    assert_type(array[1:][np.int64(0)].reshape(3, -1).to("cuda:1"), Floats)
     assert_type(next(iter(array)).dtype, np.dtype[np.float32])
     assert_type(mr.upload([1], out=array), Floats)
     assert_type(array.download(pinned=True), Array[np.float32])

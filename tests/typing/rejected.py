@@ -62,6 +62,7 @@ def misuse(
     blur(ints, array)  # type: ignore
     blur(array, doubles)  # type: ignore
     blur(array, array, stream="fast")  # type: ignore
+    mr.upload([1], dtype="f8", out=array)  # type: ignore
     mr.Gpu()  # type: ignore
     mr.Finding()  # type: ignore
     mr.DeviceArray()  # type: ignore

@@ -86,7 +86,7 @@ void def_pickle(py::class_<T, Options...>& cls, Save save, Load load) {
 template <class T>
 py::object to_plain(const T& value) {
     if constexpr (detail::Record<T>) {
-        const py::dict fields;
+        py::dict fields;
         detail::for_each_field<T>(
             [&](const auto& field) { fields[field.name] = to_plain(value.*field.member); });
         return fields;

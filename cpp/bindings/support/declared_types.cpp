@@ -24,19 +24,25 @@ void add_examples(const py::handle& annotation, std::vector<KernelArg>& examples
     const py::object origin = typing.attr("get_origin")(annotation);
     const py::tuple arguments = typing.attr("get_args")(annotation);
     const py::handle type = origin.is_none() ? annotation : origin;
-    const auto is = [&](PyTypeObject& builtin) {
-        return type.ptr() == reinterpret_cast<PyObject*>(&builtin);
-    };
     if (type.is(typing.attr("Union")) || type.is(py::module_::import("types").attr("UnionType"))) {
         for (const py::handle member : arguments) add_examples(member, examples);
     }
     if (type.is(py::type::of<DeviceArray>()) ||
         type.is(py::module_::import("mrcudapy").attr("CudaArray")))
         examples.push_back(example_array(arguments));
-    if (type.is_none() || is(*Py_TYPE(Py_None))) examples.emplace_back(nullptr);
-    if (is(PyBool_Type) || is(PyLong_Type)) examples.emplace_back(std::int64_t{0});
-    if (is(PyFloat_Type)) examples.emplace_back(0.0);
-    if (is(PyComplex_Type)) examples.emplace_back(std::complex<double>());
+    if (type.is_none() || type.is(py::type::handle_of(py::none()))) examples.emplace_back(nullptr);
+    const auto is_number = [&](const char* kind) {
+        return PyType_Check(type.ptr()) &&
+               PyObject_IsSubclass(type.ptr(), py::module_::import("numbers").attr(kind).ptr()) ==
+                   1;
+    };
+    if (is_number("Integral")) {
+        examples.emplace_back(std::int64_t{0});
+    } else if (is_number("Real")) {
+        examples.emplace_back(0.0);
+    } else if (is_number("Complex")) {
+        examples.emplace_back(std::complex<double>());
+    }
 }
 
 }  // namespace

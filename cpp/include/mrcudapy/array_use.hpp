@@ -13,9 +13,10 @@ namespace mrcudapy {
 /// Meanwhile the arrays' device is current, and other threads wait to use ours. Cost: use.
 class MRCUDAPY_API ArrayUse {
 public:
-    /// With no `stream`, it takes another library's current one, or else the legacy one. Throws
+    /// With no `stream`, it takes that of an ArrayUse that this thread has open, such as a call's
+    /// DeviceSpans have; else another library's current one; else the legacy one. Throws
     /// std::invalid_argument if the arrays and the stream are not all on one device.
-    explicit ArrayUse(std::vector<AnyArray> arrays, Stream stream = 0);
+    [[nodiscard]] explicit ArrayUse(std::vector<AnyArray> arrays, Stream stream = 0);
     /// finish(), with any error dropped.
     ~ArrayUse();
     ArrayUse(const ArrayUse&) = delete;

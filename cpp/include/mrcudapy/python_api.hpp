@@ -21,6 +21,7 @@ struct PythonApi {
     void* (*wrap)(PythonClass type, const void* value);
     bool (*borrow)(void* object, std::optional<AnyArray>& array);
     bool (*stream)(void* object, Stream& stream);
+    bool (*device)(void* object, std::optional<Device>& device);
 };
 
 /// Null until the Python module has been imported.

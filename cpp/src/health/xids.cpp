@@ -70,7 +70,7 @@ std::string detail::xid_text(const std::vector<Xid>& xids) {
         std::string& text = parts.emplace_back(
             cat("Xid ", xid.code, " (", xid.name().value_or("not one that we know")));
         if (const auto blame = xid.blame()) text += cat(", which points to the ", *blame);
-        text += ")";
+        text += ')';
         if (xid.age_s)
             text += *xid.age_s < 7200 ? cat(" ", fixed(*xid.age_s / 60, 0), " min ago")
                                       : cat(" ", fixed(*xid.age_s / 3600, 0), " h ago");

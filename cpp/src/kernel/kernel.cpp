@@ -117,7 +117,9 @@ const std::vector<std::filesystem::path>& Kernel::include_dirs() const noexcept 
 
 Kernel Kernel::declared(std::vector<DeclaredType> types) const {
     Kernel copy = *this;
-    copy.state_.reset(new State{state_->source, std::move(types)});
+    copy.state_ = std::make_shared<State>();
+    copy.state_->source = state_->source;
+    copy.state_->declared = std::move(types);
     return copy;
 }
 

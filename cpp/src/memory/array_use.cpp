@@ -34,8 +34,23 @@ struct ArrayUse::State {
             if (array.ours() != nullptr) ours.push_back(array.ours()->view().buffer.get());
             if (array.theirs() != nullptr) theirs.push_back(array.theirs());
         }
-        work.emplace(*active, named, std::move(ours), std::move(theirs), Unnamed::theirs);
+        vouched = Vouched{named != no_stream};
+        if (const State* outer = open().empty() ? nullptr : open().back();
+            outer != nullptr && outer->device == device &&
+            (named == no_stream || named == outer->stream)) {
+            named = outer->stream;
+            vouched = outer->vouched;
+        }
+        work.emplace(*active, named, std::move(ours), std::move(theirs), Unnamed::theirs, vouched);
+        work->allow_nesting();
         stream = reinterpret_cast<Stream>(work->stream());
+        open().push_back(this);
+    }
+
+    /// This thread's, innermost last.
+    static std::vector<const State*>& open() {
+        thread_local std::vector<const State*> uses;
+        return uses;
     }
 
     std::vector<AnyArray> arrays;
@@ -43,6 +58,7 @@ struct ArrayUse::State {
     Device device;
     std::optional<QueuedWork> work;
     Stream stream = 0;
+    Vouched vouched = Vouched::no;
 };
 
 ArrayUse::ArrayUse(std::vector<AnyArray> arrays, Stream stream)
@@ -62,6 +78,7 @@ Device ArrayUse::device() const noexcept { return state_->device; }
 void ArrayUse::finish() {
     if (!state_->work) return;
     const std::unique_ptr<State, void (*)(State*)> ending(state_.get(), [](State* state) {
+        std::erase(State::open(), state);
         state->work.reset();
         state->active.reset();
     });

@@ -35,6 +35,8 @@ struct Buffer : std::enable_shared_from_this<Buffer> {
     /// Null if nothing of ours is pending.
     SharedEvent last_use;
     SharedEvent last_captured_use;
+    /// Where the lock's holder is queuing work of its own. Only that thread can see it set.
+    const StreamInfo* open_stream = nullptr;
 };
 
 /// What the copies of a DeviceArray share.

@@ -12,14 +12,28 @@ namespace mrcudapy::detail {
 
 namespace {
 
-BufferLock lock(const ActiveContext& active, Buffer& buffer) {
-    active.require_life(buffer.context, "an array");
+BufferLock wait_for_lock(Buffer& buffer) {
     BufferLock held(buffer.mutex, std::try_to_lock);
     if (held) return held;
     wait_unlocked([&] {
         while (!held.try_lock_until(std::chrono::system_clock::now() + interrupt_interval))
             check_interrupt();
     });
+    return held;
+}
+
+/// Makes what an enclosing ArrayUse has queued so far the last use.
+void catch_up(const ActiveContext& active, Buffer& buffer) {
+    if (buffer.open_stream == nullptr) return;
+    const auto now = std::make_shared<Event>(active->events);
+    now->record(*buffer.open_stream);
+    (buffer.open_stream->capture ? buffer.last_captured_use : buffer.last_use) = now;
+}
+
+BufferLock lock(const ActiveContext& active, Buffer& buffer) {
+    active.require_life(buffer.context, "an array");
+    BufferLock held = wait_for_lock(buffer);
+    catch_up(active, buffer);
     return held;
 }
 
@@ -91,18 +105,14 @@ BufferLock hand_over(const ActiveContext& active, Buffer& buffer, Stream consume
 }
 
 QueuedWork::QueuedWork(const ActiveContext& active, Stream stream, std::vector<Buffer*> ours,
-                       std::vector<const ForeignArray*> theirs, Unnamed unnamed)
+                       std::vector<const ForeignArray*> theirs, Unnamed unnamed, Vouched vouched)
     : active_(active), ours_(std::move(ours)), theirs_(std::move(theirs)) {
     choose_streams(stream, unnamed);
     if (ours_.empty() && theirs_.empty()) return;
 
-    // By address, so that two launches cannot each hold what the other needs.
-    std::ranges::sort(ours_);
-    ours_.erase(std::unique(ours_.begin(), ours_.end()), ours_.end());
-    locks_.reserve(ours_.size());
-    for (Buffer* buffer : ours_) locks_.push_back(lock(active, *buffer));
-
-    if (stream == no_stream && !stream_.capture) cover_exports(active, ours_);
+    lock_all();
+    if ((stream == no_stream || vouched == Vouched::no) && !stream_.capture)
+        cover_exports(active, ours_);
     for (Buffer* buffer : ours_) follow_last_use(*buffer, stream_);
     for (const StreamInfo& neighbour : neighbours_) {
         Event now(active->events);
@@ -115,6 +125,38 @@ QueuedWork::QueuedWork(const ActiveContext& active, Stream stream, std::vector<B
     };
     if (!ours_.empty() || !neighbours_.empty() || std::ranges::any_of(theirs_, needs_event))
         finished_ = std::make_shared<Event>(active->events);
+}
+
+void QueuedWork::lock_all() {
+    std::ranges::sort(ours_);
+    ours_.erase(std::unique(ours_.begin(), ours_.end()), ours_.end());
+    for (const Buffer* buffer : ours_) active_.require_life(buffer->context, "an array");
+    locks_.reserve(ours_.size());
+    // It holds none while it waits, because an ArrayUse may hold one array and then ask for
+    // another.
+    for (std::size_t next = 0; locks_.size() < ours_.size(); next = (next + 1) % ours_.size()) {
+        BufferLock held(ours_[next]->mutex, std::try_to_lock);
+        if (!held) {
+            locks_.clear();
+            held = wait_for_lock(*ours_[next]);
+        }
+        locks_.push_back(std::move(held));
+    }
+    for (Buffer* buffer : ours_) catch_up(active_, *buffer);
+}
+
+void QueuedWork::allow_nesting() {
+    for (Buffer* buffer : ours_) {
+        if (buffer->open_stream == nullptr) buffer->open_stream = &stream_;
+    }
+}
+
+void QueuedWork::unlock() {
+    if (locks_.empty()) return;
+    for (Buffer* buffer : ours_) {
+        if (buffer->open_stream == &stream_) buffer->open_stream = nullptr;
+    }
+    locks_.clear();
 }
 
 void QueuedWork::choose_streams(Stream named, Unnamed unnamed) {
@@ -171,15 +213,19 @@ void QueuedWork::queued() {
     const std::uint64_t serial = ++launches;
     try {
         finished_->record(stream_);
-        for (Buffer* buffer : ours_)
+        for (Buffer* buffer : ours_) {
             (stream_.capture ? buffer->last_captured_use : buffer->last_use) = finished_;
+            const StreamInfo* outer = buffer->open_stream;
+            if (outer != nullptr && outer != &stream_ && outer->capture == stream_.capture)
+                finished_->hold_back(*outer);
+        }
         for (const StreamInfo& neighbour : neighbours_) finished_->hold_back(neighbour);
     } catch (...) {
         // The work will run, and nothing else now stands between it and the arrays' next use.
         if (!stream_.capture) cudaStreamSynchronize(stream_.handle);
         throw;
     }
-    locks_.clear();
+    unlock();
     if (stream_.capture || theirs_.empty()) return;
     if (std::ranges::any_of(theirs_, &ForeignArray::synchronous)) return finished_->wait();
     std::erase_if(theirs_, [](const ForeignArray* array) { return !must_keep(*array); });

@@ -36,14 +36,24 @@ enum class Unnamed : bool { legacy, theirs };
 class QueuedWork {
 public:
     QueuedWork(const ActiveContext& active, Stream stream, std::vector<Buffer*> ours,
-               std::vector<const ForeignArray*> theirs, Unnamed unnamed = Unnamed::legacy);
+               std::vector<const ForeignArray*> theirs, Unnamed unnamed = Unnamed::legacy,
+               Vouched vouched = Vouched::yes);
+    ~QueuedWork() { unlock(); }
+    QueuedWork(const QueuedWork&) = delete;
+    QueuedWork& operator=(const QueuedWork&) = delete;
 
     cudaStream_t stream() const { return stream_.handle; }
+
+    /// For a caller that runs a user's code meanwhile. That code's own calls on these arrays then
+    /// come after what is on stream(), and before what is queued there next.
+    void allow_nesting();
 
     void queued();
 
 private:
     void choose_streams(Stream named, Unnamed unnamed);
+    void lock_all();
+    void unlock();
     void keep_for_graph() const;
 
     const ActiveContext& active_;

@@ -31,7 +31,7 @@ void bind_spans(pybind11::module_& module) {
     // `launch` stands for the module's own kernel.
     module.def(
         "step",
-        [](DeviceSpan<int> out, const DeviceSpan<const int>& source,
+        [](const DeviceSpan<int>& out, const DeviceSpan<const int>& source,
            const pybind11::function& launch, NamedStream /*stream*/) {
             launch(address(out.data()), address(source.data()), out.stream());
         },
@@ -61,6 +61,27 @@ void bind_spans(pybind11::module_& module) {
     module.def("cast",
                [](const pybind11::object& array) { return array.cast<DeviceSpan<int>>().size(); });
     module.def("first_row", [](const DeviceArray& array) { return array[0]; });
+    module.def("same_ints", [](const interop::TypedArray<int>& array) { return array; });
+    module.def("same_device", [](const interop::AnyDevice& device) -> Device { return device; });
+    module.def(
+        "writes", [](const DeviceSpan<int>&, const DeviceSpan<const int>&) { return true; }, "a"_a,
+        "b"_a);
+    module.def(
+        "writes", [](const DeviceSpan<const int>&, const DeviceSpan<const int>&) { return false; },
+        "a"_a, "b"_a);
+    module.def(
+        "writes", [](const DeviceSpan<float>&, const DeviceSpan<const float>&) { return true; },
+        "a"_a, "b"_a);
+    module.def(
+        "after_args", [](const pybind11::args&, const DeviceSpan<int>&, const DeviceSpan<int>&) {},
+        "first"_a, "second"_a);
+    module.def("equals", [](int, const DeviceSpan<int>&) { return true; }, pybind11::is_operator());
+    module.def("with_kept", [](const DeviceSpan<int>& out, const DeviceArray& kept,
+                               const pybind11::function& before, const pybind11::function& launch) {
+        before();
+        const ArrayUse use({kept});
+        launch(address(out.data()), address(AnyArray(kept).address()), use.stream());
+    });
     module.def("same_gpu", [](const Gpu& gpu) { return gpu; });
 }
 

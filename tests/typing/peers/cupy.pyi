@@ -5,6 +5,7 @@ import numpy as np
 _S = TypeVar("_S", bound=np.generic[object])
 
 class ndarray(Generic[_S]):
+    shape: tuple[int, ...]
     @property
     def __cuda_array_interface__(self) -> dict[str, object]: ...
     @property

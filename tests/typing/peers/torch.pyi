@@ -3,6 +3,7 @@ class device:
     index: int
 
 class Tensor:
+    shape: tuple[int, ...]
     def data_ptr(self) -> int: ...
     def __mul__(self, other: float) -> Tensor: ...
 

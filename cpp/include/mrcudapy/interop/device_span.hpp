@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "mrcudapy/any_array.hpp"
+#include "mrcudapy/errors.hpp"
 
 namespace mrcudapy::interop {
 
@@ -18,9 +19,20 @@ struct SpanPlace {
 
 }  // namespace detail
 
+/// Says that a struct is several numbers of one `type`. Specialize it for a struct, such as float3,
+/// that has no `value_type`.
+template <class T>
+struct PartsOf {};
+
+template <class T>
+    requires std::is_arithmetic_v<typename T::value_type>
+struct PartsOf<T> {
+    using type = T::value_type;
+};
+
 /// A parameter of a bound function, which takes our array or another library's with no copy. The
-/// array must be contiguous, aligned and of type T, and writable unless T is const. A struct with a
-/// `value_type`, such as std::array<float, 3>, also takes the last axis of an array of that type.
+/// array must be contiguous, aligned and of type T, and writable unless T is const. A struct that
+/// has PartsOf, such as std::array<float, 3>, also takes the last axis of an array of that type.
 ///
 /// Work that the function queues on stream() has its place in the order of the array's uses, and
 /// the memory outlives it. All spans of one call have the same stream and device.
@@ -63,5 +75,20 @@ private:
 struct NamedStream {
     Stream handle = 0;
 };
+
+/// A result or parameter that shows as `DeviceArray[T]` in a signature. Throws TypeError for
+/// another dtype.
+template <Element T>
+class TypedArray : public DeviceArray {
+public:
+    TypedArray(const DeviceArray& array) : DeviceArray(array) {
+        if (!element_type().matches(ElementType::of<T>()))
+            throw TypeError("the array must hold " + ElementType::of<T>().name() + ", not " +
+                            element_type().name());
+    }
+};
+
+/// A parameter that takes any name of a device, as our own functions do.
+struct AnyDevice : Device {};
 
 }  // namespace mrcudapy::interop

@@ -46,4 +46,35 @@ struct type_caster<mrcudapy::DeviceArray>
     static constexpr auto name = const_name("mrcudapy.DeviceArray");
 };
 
+template <class T>
+struct type_caster<mrcudapy::interop::TypedArray<T>>
+    : mrcudapy::interop::detail::Holding<mrcudapy::interop::TypedArray<T>> {
+    using Plain = type_caster<mrcudapy::DeviceArray>;
+    static constexpr auto name =
+        Plain::name + mrcudapy_spans::numpy_argument<mrcudapy::dtype_of<T>()>();
+    static constexpr auto cast = Plain::cast;
+
+    bool load(handle source, bool convert) {
+        Plain plain;
+        if (!plain.load(source, convert)) return false;
+        const mrcudapy::DeviceArray& array = cast_op<mrcudapy::DeviceArray&>(plain);
+        if (array.element_type().matches(mrcudapy::ElementType::of<T>())) this->value_ = array;
+        return this->value_.has_value();
+    }
+};
+
+template <>
+struct type_caster<mrcudapy::interop::AnyDevice>
+    : mrcudapy::interop::detail::Holding<mrcudapy::interop::AnyDevice> {
+    static constexpr auto name = const_name("mrcudapy.DeviceLike");
+
+    bool load(handle source, bool /*convert*/) {
+        std::optional<mrcudapy::Device> device;
+        if (!mrcudapy::interop::detail::api().device(source.ptr(), device))
+            throw error_already_set();
+        value_ = mrcudapy::interop::AnyDevice{*device};
+        return true;
+    }
+};
+
 }  // namespace pybind11::detail

@@ -66,7 +66,7 @@ template <class T>
 constexpr auto span_name() {
     const auto own = const_name("mrcudapy.CudaArray") + numpy_argument<mrcudapy::dtype_of<T>()>();
     if constexpr (SpanCall::has_parts<T>) {
-        return own + const_name(" | ") + span_name<typename T::value_type>();
+        return own + const_name(" | ") + span_name<typename interop::PartsOf<T>::type>();
     } else {
         return own;
     }
@@ -102,7 +102,9 @@ struct type_caster<mrcudapy_spans::Numbered<Arg, position>> {
 
     bool load(handle source, bool convert) {
         mrcudapy_spans::current_call().start_argument(position);
-        return inner_.load(source, convert);
+        if (!inner_.load(source, convert)) return false;
+        mrcudapy_spans::current_call().argument_loaded();
+        return true;
     }
 
     template <class>
@@ -141,7 +143,7 @@ public:
         struct Finish {
             SpanCall& spans;
             int exceptions = std::uncaught_exceptions();
-            ~Finish() noexcept(false) {
+            ~Finish() noexcept(false) {  // NOLINT(bugprone-unsafe-to-allow-exceptions)
                 if (std::uncaught_exceptions() == exceptions) spans.finish();
             }
         } const finish{spans_};

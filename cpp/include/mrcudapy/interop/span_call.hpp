@@ -14,6 +14,16 @@ namespace pybind11::detail::mrcudapy_spans {
 
 namespace interop = mrcudapy::interop;
 
+/// Why an argument will not do.
+struct Refusal {
+    PyObject* error = nullptr;
+    std::size_t position = 0;
+    std::string text;
+
+    /// How near the overload came to taking the arguments.
+    auto progress() const { return std::pair(position, error == PyExc_ValueError); }
+};
+
 /// One call of a function that takes spans. Its casters add to it while the arguments load.
 class SpanCall {
 public:
@@ -28,7 +38,9 @@ public:
     SpanCall& operator=(const SpanCall&) = delete;
     ~SpanCall() { place_->device.reset(); }
 
-    void start_argument(std::size_t position) { position_ = position; }
+    void start_argument(std::size_t position) { refusal_.position = position; }
+    /// A variant's alternative may have been refused on the way.
+    void argument_loaded() { refusal_.error = nullptr; }
 
     /// Empty, with the reason noted, if `source` will not do.
     template <class T>
@@ -42,7 +54,8 @@ public:
         if (!found.matches(mrcudapy::ElementType::of<Plain>())) {
             std::string wanted = mrcudapy::ElementType::of<Plain>().name();
             if constexpr (has_parts<Plain>) {
-                const auto part = mrcudapy::ElementType::of<typename Plain::value_type>();
+                const auto part =
+                    mrcudapy::ElementType::of<typename interop::PartsOf<Plain>::type>();
                 const auto count = static_cast<std::int64_t>(sizeof(T) / part.size());
                 if (found.matches(part) && rank > 0 && shape.back() == count) --rank;
                 wanted += ", or " + part.name() + " with a last axis of " + std::to_string(count);
@@ -64,20 +77,23 @@ public:
         return interop::NamedStream{named_};
     }
 
-    /// Raises the reason that was noted, unless another overload may still take the arguments.
+    /// If no other overload is left to try, raises the refusal of the one that came nearest.
     void raise_refusal(const function_call& call) const {
-        if (error_ == nullptr) return;
+        thread_local Refusal nearest;
+        thread_local const function_record* expected = nullptr;
         const function_record& function = call.func;
-        if (error_ == PyExc_TypeError &&
-            (function.next != nullptr || !call.args_convert[position_]))
+        if (std::exchange(expected, function.next) != &function) nearest = {};
+        if (refusal_.error != nullptr &&
+            (nearest.error == nullptr || refusal_.progress() > nearest.progress()))
+            nearest = {refusal_.error, refusal_.position, place_in(function) + refusal_.text};
+        // With overloads, a first round allows no conversions.
+        bool converting = false;
+        for (std::size_t i = 0; i < call.args.size(); ++i)
+            converting = converting || call.args_convert[i];
+        if (nearest.error == nullptr || function.next != nullptr || function.is_operator ||
+            !converting)
             return;
-        const char* name =
-            position_ < function.args.size() ? function.args[position_].name : nullptr;
-        const std::string argument =
-            name != nullptr ? name
-                            : "arg" + std::to_string(position_ - (function.is_method ? 1 : 0));
-        set_error(error_,
-                  (function.name + ("(): argument '" + argument + "': " + reason_)).c_str());
+        set_error(nearest.error, nearest.text.c_str());
         throw error_already_set();
     }
 
@@ -93,14 +109,25 @@ public:
     }
 
     template <class T>
-    static constexpr bool has_parts = requires {
-        requires std::is_arithmetic_v<typename T::value_type>;
-    } && mrcudapy::dtype_of<T>() == mrcudapy::DType::record;
+    static constexpr bool has_parts = requires { typename interop::PartsOf<T>::type; } &&
+                                      mrcudapy::dtype_of<T>() == mrcudapy::DType::record;
 
 private:
+    std::string place_in(const function_record& function) const {
+        // *args has a position, and no name.
+        const std::size_t at =
+            refusal_.position -
+            (function.has_args && refusal_.position > function.nargs_pos ? 1 : 0);
+        const char* given = at < function.args.size() ? function.args[at].name : nullptr;
+        const std::string name =
+            given != nullptr ? given : "arg" + std::to_string(at - (function.is_method ? 1 : 0));
+        return (*function.name != 0 ? function.name + std::string("(): ") : "") + "argument '" +
+               name + "': ";
+    }
+
     std::nullopt_t note(PyObject* error, std::string reason) {
-        error_ = error;
-        reason_ = std::move(reason);
+        refusal_.error = error;
+        refusal_.text = std::move(reason);
         return std::nullopt;
     }
 
@@ -135,9 +162,7 @@ private:
     mrcudapy::Stream named_ = 0;
     std::optional<mrcudapy::ArrayUse> use_;
 
-    std::size_t position_ = 0;
-    PyObject* error_ = nullptr;
-    std::string reason_;
+    Refusal refusal_;
 };
 
 }  // namespace pybind11::detail::mrcudapy_spans
