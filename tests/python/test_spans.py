@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import mrcudapy as mr
-from neighbours import SLOW, STEP_SOURCE, Simulated, SimulatedArray, ours, step, value_of
+from neighbours import SLOW, STEP, STEP_SOURCE, Simulated, SimulatedArray, ours, step, value_of
 from support import SIMULATOR_DIR, TESTS, wait_until
 from test_kernels import ByDLPack, ByInterface
 
@@ -262,3 +262,14 @@ def test_typed_arrays_and_any_device(gpu, module):
     with pytest.raises(TypeError):
         module.same_ints(mr.upload([1.0]))
     assert module.same_device("cuda:0") == module.same_device(mr.scan().visible[0]) == mr.Device(0)
+
+
+def test_no_thread_of_ours_takes_a_context_on_another_device(simulate, module):
+    simulator = simulate("v100_cube_mesh")
+    STEP.compile(2)
+    source = ByInterface(mr.upload([1], 2))
+    alive = weakref.ref(source)
+    module.step(source, source, lambda *_: None)
+    del source
+    wait_until(lambda: alive() is None)
+    assert (simulator.contexts, mr.current_device()) == ([2], None)

@@ -24,6 +24,9 @@ struct Graph {
     bool invalidated = false;
 };
 
+/// Sets the calling thread's mode, and returns the old one.
+cudaStreamCaptureMode exchange_thread_mode(cudaStreamCaptureMode mode);
+
 /// Ends the capture's chances, and returns `error`.
 int invalidate(Graph& graph, int error);
 

@@ -112,6 +112,12 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute* att
     });
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+    *mode = static_cast<CUstreamCaptureMode>(
+        exchange_thread_mode(static_cast<cudaStreamCaptureMode>(*mode)));
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
     return call(__func__, [&] {
         const auto found = work().streams.find(hStream);

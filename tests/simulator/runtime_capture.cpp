@@ -71,9 +71,16 @@ int simulator::check_legacy_use(const Queue& queue) {
     return graph == nullptr ? 0 : invalidate(*graph, cudaErrorStreamCaptureImplicit);
 }
 
+cudaStreamCaptureMode simulator::exchange_thread_mode(cudaStreamCaptureMode mode) {
+    return std::exchange(thread_mode, mode);
+}
+
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-    std::swap(*mode, thread_mode);
-    return cudaSuccess;
+    // Like most of the runtime's calls, and unlike the driver's, it takes a context.
+    return cleanup(__func__, [&](Gpu&) {
+        *mode = exchange_thread_mode(*mode);
+        return cudaSuccess;
+    });
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {

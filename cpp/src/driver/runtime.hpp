@@ -30,6 +30,8 @@ struct DriverCalls {
     decltype(&cuCtxGetId) context_id = nullptr;
     decltype(&cuPointerGetAttributes) pointer_attributes = nullptr;
     decltype(&cuStreamGetCtx) stream_context = nullptr;
+    /// The runtime's own would take a context on device 0.
+    decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode = nullptr;
     /// Null before CUDA 12.5.
     decltype(&cuCtxRecordEvent) record_context = nullptr;
     CUresult (*context_device)(CUdevice*) = nullptr;

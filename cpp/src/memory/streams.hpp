@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "driver/runtime.hpp"
 #include "mrcudapy/cuda_stream.hpp"
 
 namespace mrcudapy::detail {
@@ -39,13 +40,14 @@ Device choose_device(const std::optional<Device>& named, Stream stream);
 /// it. Ours never concern the captured work, so this lifts that rule for a scope.
 class BesideCaptures {
 public:
-    BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-    ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+    BesideCaptures() { driver_.exchange_capture_mode(&mode_); }
+    ~BesideCaptures() { driver_.exchange_capture_mode(&mode_); }
     BesideCaptures(const BesideCaptures&) = delete;
     BesideCaptures& operator=(const BesideCaptures&) = delete;
 
 private:
-    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+    const DriverCalls& driver_ = runtime().driver;
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 }  // namespace mrcudapy::detail
