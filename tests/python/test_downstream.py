@@ -99,7 +99,7 @@ def test_the_example_project(real_gpu, tmp_path):
         import numpy as np, mrcudapy as mr, neighbours, smooth
         def slowly(values, out):  # Over 10 ms. The mean of equal values is that value.
             smooth.blur(values, out, radius=1 << 20)
-        for other in map(neighbours.warmed_up, [neighbours.Torch(), neighbours.CuPy()]):
+        def run(other):
             floats = lambda: other.take(mr.upload(np.zeros(256, "f4")))
             values, out, result, ours = floats(), floats(), floats(), mr.upload(np.zeros(256, "f4"))
             def work():
@@ -118,5 +118,7 @@ def test_the_example_project(real_gpu, tmp_path):
             replay()
             replay()
             print(ours.download()[0])
+        run(neighbours.warmed_up(neighbours.Torch()))
+        run(neighbours.warmed_up(neighbours.CuPy()))
     """
     assert run_python(code, PYTHONPATH=f"{path}:{TESTS / 'python'}") == "3.0 10.0\n3.0 10.0"

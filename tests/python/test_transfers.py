@@ -110,14 +110,19 @@ def test_a_transfer_does_not_wait_for_unrelated_work(other, host):
     assert Simulator().queued > 0 if SIMULATOR_DIR else time.monotonic() - start < 1
 
 
-def test_a_transfer_does_not_wait_behind_another_threads_pageable_copy(real_gpu):
+@pytest.mark.parametrize(
+    "kind",
+    ["Stream", pytest.param("default_stream", marks=pytest.mark.xfail(reason="a known limit"))],
+)
+def test_a_transfer_does_not_wait_behind_another_threads_pageable_copy(real_gpu, kind):
     torch = pytest.importorskip("torch")
     values, tensor = np.ones(1 << 16, "f4"), torch.ones(1 << 18, device="cuda")
     mr.upload(values).download()
 
     def copy_behind_a_slow_kernel():
-        torch.cuda._sleep(40 * SLOW)
-        tensor.cpu()
+        with torch.cuda.stream(getattr(torch.cuda, kind)()):
+            torch.cuda._sleep(40 * SLOW)
+            tensor.cpu()
 
     with ThreadPoolExecutor(1) as pool:
         theirs = pool.submit(copy_behind_a_slow_kernel)

@@ -45,7 +45,13 @@ py::handle recordable_stream(int ordinal, Stream handle) {
 
 }  // namespace
 
-bool is_tensor(const py::handle& source) { return is_a(source, "torch", "Tensor"); }
+bool is_tensor(const py::handle& source) {
+    static py::object& last = *new py::object;  // Guarded by the GIL.
+    const py::handle type = py::type::handle_of(source);
+    if (!type.is(last) && is_a(source, "torch", "Tensor"))
+        last = py::reinterpret_borrow<py::object>(type);
+    return type.is(last);
+}
 
 py::object torch_stream(int ordinal) {
     return call_python(torch_cuda().attr("current_stream"), py::make_tuple(ordinal));
