@@ -70,5 +70,5 @@ def test_the_manual(gpu, name, tmp_path, request):
         pytest.importorskip("torch")
     os.chdir(tmp_path)
     output = run_python(BLOCKS[name])
-    if not (SIMULATOR_DIR and "Kernel(" in BLOCKS[name]):  # The simulator runs no compiled kernel.
+    if not (SIMULATOR_DIR and "mr.Kernel" in BLOCKS[name]):  # The simulator runs no user kernel.
         assert broken_promises(BLOCKS[name], output) == [], output
