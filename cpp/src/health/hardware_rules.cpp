@@ -63,8 +63,7 @@ Judgement judge_driver(const Subject& it) {
 Judgement judge_recovery(const Subject& it) {
     if (it.health.lost) {
         return found("gpu_failed", error, "does not answer",
-                     nvml_error_text(NVML_ERROR_GPU_IS_LOST),
-                     "Look for Xid lines in `dmesg`, check its power and cooling, and reboot.");
+                     nvml_error_text(NVML_ERROR_GPU_IS_LOST), lost_gpu_remedy);
     }
     const auto& action = it.health.recovery_action;
     if (!action) return unknown();

@@ -6,6 +6,10 @@
 
 namespace mrcudapy::detail {
 
+/// For "gpu_failed", whether the GPU was lost before it was listed or after.
+constexpr const char* lost_gpu_remedy =
+    "Look for Xid lines in `dmesg`, check its power and cooling, and reboot.";
+
 Judgement judge_driver(const Subject& it);
 Judgement judge_recovery(const Subject& it);
 Judgement judge_memory_repair(const Subject& it);

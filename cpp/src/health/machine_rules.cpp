@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "driver/nvml.hpp"
+#include "health/hardware_rules.hpp"
 #include "health/xids.hpp"
 
 namespace mrcudapy::detail {
@@ -23,11 +24,11 @@ void judge_failed(const Machine& machine, std::vector<Finding>& findings) {
                                 "None is needed if a scheduler gave it to another job.", gpu.uuid});
             continue;
         }
-        findings.push_back(
-            {"gpu_failed", error, cat("the GPU at position ", gpu.position, " does not answer"),
-             cat(printable(gpu.error),
-                 xids.empty() ? "" : "; the kernel log has " + xid_text(xids)),
-             "Look for Xid lines in `dmesg`, check its power and cooling, and reboot.", gpu.uuid});
+        findings.push_back({"gpu_failed", error,
+                            cat("the GPU at position ", gpu.position, " does not answer"),
+                            cat(printable(gpu.error),
+                                xids.empty() ? "" : "; the kernel log has " + xid_text(xids)),
+                            lost_gpu_remedy, gpu.uuid});
     }
 }
 

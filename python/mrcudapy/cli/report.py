@@ -33,11 +33,11 @@ def free_bar(gpu: Gpu) -> Text:
 def gpu_table(machine: Machine) -> Table:
     rows = table(">GPU", "Name", ">CC", ">Free", ">Total", "", ">Load", ">NVLinks")
     for gpu in machine.visible:
-        status = status_of(machine, gpu)
+        status, sick = status_of(machine, gpu), bool(gpu.faults)
         load = None if status is None or status.load_percent is None else f"{status.load_percent}%"
         rows.add_row(
-            text(gpu.ordinal, "bold red" if gpu.faults else "bold cyan"),
-            text(gpu.name) + text(" (sick)" if gpu.faults else "", "bold red"),
+            text(gpu.ordinal, "bold red" if sick else "bold cyan"),
+            text(gpu.name) + text(" (sick)" if sick else "", "bold red"),
             text(version(gpu.compute_capability)),
             text(size(gpu.free_memory)),
             text(size(gpu.total_memory)),
