@@ -11,6 +11,8 @@
 
 namespace mrcudapy {
 
+struct GpuCode;
+
 /// The facts that decide whether a build can run on a device.
 struct MRCUDAPY_API DeviceInfo {
     /// Newest CUDA version that the driver supports, as 1000 * major + 10 * minor.
@@ -25,6 +27,8 @@ struct MRCUDAPY_API DeviceInfo {
     /// Whether the runtime works with this driver and compute capability. From CUDA 11 on, any
     /// driver of the runtime's major version will do, unless `strict`.
     bool fitForComputations(bool strict = false) const noexcept;
+    /// The same, and whether the device is known to run at least some of `code`.
+    bool fitForComputations(const GpuCode& code, bool strict = false) const;
 
     bool operator==(const DeviceInfo&) const = default;
 };

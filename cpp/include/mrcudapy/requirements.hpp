@@ -7,6 +7,7 @@
 
 #include "mrcudapy/export.hpp"
 #include "mrcudapy/gpu.hpp"
+#include "mrcudapy/gpu_code.hpp"
 
 namespace mrcudapy {
 
@@ -25,6 +26,8 @@ struct MRCUDAPY_API Requirements {
     bool peer_access = false;
     /// No Gpu::faults(). Unlike the others, it passes a GPU whose facts are unknown.
     bool healthy = true;
+    /// Code of which the GPU must be known to run at least some.
+    std::optional<GpuCode> code;
 
     /// Throws std::invalid_argument, naming the field. Whatever takes Requirements calls it.
     void validate() const;

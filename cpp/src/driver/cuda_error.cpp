@@ -31,6 +31,13 @@ constexpr std::array advice_table = std::to_array<Advice>({
      "method, or look at the GPUs with mrcudapy.scan() before forking"},
     {cudaErrorDevicesUnavailable,
      "The device is in prohibited mode, or in exclusive mode and held by another process"},
+    {cudaErrorNoKernelImageForDevice,
+     "The code was not built for this GPU. `mrcudapy fits PROGRAM`, with your program, library or "
+     "Python package, says what to add to its build"},
+    {cudaErrorUnsupportedPtxVersion,
+     "The code has only PTX for this GPU, from a CUDA that is newer than the driver. `mrcudapy "
+     "fits "
+     "PROGRAM` says which driver it needs"},
     {cudaErrorPeerAccessUnsupported, "Ask can_access_peer() first; copies work without it"},
     {cudaErrorTooManyPeers,
      "Without NVSwitch a device can have 8 peers. Those already enabled still work; disable one "

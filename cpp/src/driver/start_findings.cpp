@@ -1,6 +1,7 @@
 #include "driver/start_findings.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "driver/cuda_error.hpp"
 #include "driver/nvml.hpp"
@@ -57,7 +58,7 @@ Finding no_driver(const Evidence& seen) {
 
 Finding old_driver(const Evidence& seen, Version supported) {
     const int needed = seen.runtime_version.value_or(runtime_version).major;
-    const auto oldest = oldest_driver_for(needed);
+    const auto oldest = oldest_driver_for({needed, 0});
     return error("driver_too_old",
                  cat("the driver is too old: it supports CUDA ", to_string(supported),
                      ", and CUDA ", needed, ".0 is needed"),
@@ -237,10 +238,26 @@ std::string quoted_mask(const Evidence& evidence) {
     return cat("CUDA_VISIBLE_DEVICES=", in_quotes(evidence.visible_devices.value_or("")));
 }
 
-std::optional<std::string> oldest_driver_for(int cuda_major) {
-    if (cuda_major == 11) return "450";
-    if (cuda_major == 12) return "525";
-    if (cuda_major == 13) return "580";
+std::optional<int> oldest_driver_for(Version cuda_version) {
+    constexpr auto branches = std::to_array<std::pair<Version, int>>({
+        {{11, 0}, 450},
+        {{11, 8}, 520},
+        {{12, 0}, 525},
+        {{12, 1}, 530},
+        {{12, 2}, 535},
+        {{12, 3}, 545},
+        {{12, 4}, 550},
+        {{12, 5}, 555},
+        {{12, 6}, 560},
+        {{12, 7}, 565},
+        {{12, 8}, 570},
+        {{12, 9}, 575},
+        {{13, 0}, 580},
+        {{13, 1}, 590},
+    });
+    for (const auto& [version, branch] : branches) {
+        if (version == cuda_version) return branch;
+    }
     return std::nullopt;
 }
 

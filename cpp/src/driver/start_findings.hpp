@@ -21,7 +21,7 @@ bool valid_device_order(const Evidence& evidence);
 /// "CUDA_VISIBLE_DEVICES='0,1'"
 std::string quoted_mask(const Evidence& evidence);
 
-/// The oldest Linux driver for a major version of CUDA, such as "525", if we know it.
-std::optional<std::string> oldest_driver_for(int cuda_major);
+/// The oldest Linux driver that supports a version of CUDA, such as 525, if we know it.
+std::optional<int> oldest_driver_for(Version cuda_version);
 
 }  // namespace mrcudapy::detail

@@ -57,7 +57,7 @@ Judgement judge_driver(const Subject& it) {
     return found("driver_too_old", error, "cannot be used: the driver is too old",
                  cat("it supports CUDA ", to_string(*it.gpu.cuda_version), ", and CUDA ", oldest,
                      ".0 is needed"),
-                 cat("Upgrade the driver to ", *oldest_driver_for(oldest), " or later."));
+                 cat("Upgrade the driver to ", *oldest_driver_for({oldest, 0}), " or later."));
 }
 
 Judgement judge_recovery(const Subject& it) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/fields.hpp"
+#include "code/code_fields.hpp"
 #include "mrcudapy/lease.hpp"
 #include "mrcudapy/requirements.hpp"
 
@@ -19,6 +20,7 @@ struct Fields<Requirements> {
         field("cuda_version", &T::cuda_version, "The toolkit that it was built with."),
         field("peer_access", &T::peer_access, "Both ways, between every two of the GPUs."),
         field("healthy", &T::healthy, "No `faults`. A GPU whose health is unknown passes."),
+        added_field("code", &T::code, "Code of which the GPU must be known to run at least some."),
     };
 };
 

@@ -3,8 +3,7 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "driver/start_findings.hpp"
-#include "placement/architectures.hpp"
+#include "code/architectures.hpp"
 
 namespace mrcudapy {
 
@@ -55,21 +54,13 @@ bool check_toolkit(const Gpu& gpu, Version built, Reasons& reasons) {
         reasons.emplace_back("its driver's CUDA version is unknown");
         return false;
     }
-    const auto fit = [&](Version driver, Version capability) {
-        const auto number = [](Version version) {
-            return (version.major * 1000) + (version.minor * 10);
-        };
-        return DeviceInfo{number(driver), number(built), capability.major, capability.minor}
-            .fitForComputations();
-    };
-    if (!fit(built, gpu.compute_capability)) {
+    if (!toolkit_supports(built, gpu.compute_capability)) {
         reasons.push_back(cat("CUDA ", to_string(built), " no longer supports capability ",
                               to_string(gpu.compute_capability)));
     }
-    if (fit(*gpu.cuda_version, {99, 0})) return true;
-    const auto oldest = oldest_driver_for(built.major);
+    if (driver_supports(*gpu.cuda_version, built)) return true;
     reasons.push_back(cat("CUDA ", to_string(built), " needs ",
-                          oldest ? cat("driver ", *oldest, " or later") : "a newer driver",
+                          driver_text({built.major, built.major < 11 ? built.minor : 0}),
                           "; this one supports CUDA ", to_string(*gpu.cuda_version)));
     return false;
 }
@@ -82,16 +73,13 @@ void check_build(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
     }
     const bool driver_fits = !need.cuda_version || check_toolkit(gpu, *need.cuda_version, reasons);
     if (!need.architectures) return;
-    bool binary = false;
-    bool ptx = false;
-    for (const std::string& name : *need.architectures) {
-        const Architecture image(name);
-        (image.ptx ? ptx : binary) |= image.runs_on(gpu.compute_capability);
-    }
-    if (!binary && !ptx) {
+    std::vector<CodeImage> images;
+    for (const std::string& name : *need.architectures) images.push_back({name, need.cuda_version});
+    const Outcome outcome = choose_image(images, gpu.compute_capability, gpu.cuda_version).outcome;
+    if (outcome == Outcome::no_image) {
         reasons.push_back(cat("no kernel image for capability ", capability, " among ",
                               join(*need.architectures)));
-    } else if (!binary && driver_fits && gpu.cuda_version < need.cuda_version) {
+    } else if (outcome == Outcome::ptx_too_new && driver_fits) {
         reasons.push_back(cat("only PTX suits capability ", capability, ", and a driver for CUDA ",
                               to_string(*gpu.cuda_version), " cannot compile CUDA ",
                               to_string(*need.cuda_version), "'s"));
@@ -134,6 +122,10 @@ Verdict check(const Gpu& gpu, const Requirements& need) {
     Verdict verdict;
     check_state(gpu, need, verdict.reasons);
     check_build(gpu, need, verdict.reasons);
+    if (need.code) {
+        if (const CodeFit fit = need.code->fit(gpu); !fit)
+            verdict.reasons.insert(verdict.reasons.end(), fit.reasons.begin(), fit.reasons.end());
+    }
     if (need.healthy) {
         for (const Finding& fault : gpu.faults()) {
             std::string_view cause = fault.cause;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "code/elf_file.hpp"
+#include "mrcudapy/code_file.hpp"
+
+namespace mrcudapy::detail {
+
+struct Binary {
+    CodeFile file;
+    LoaderNeeds needs;
+};
+
+/// As CodeFile::read(), which leaves out the needs.
+Binary read_binary(const std::string& path, const ByteRange& bytes);
+
+/// Whether a file of this name may hold compiled code. Sources and documents are not even opened.
+bool may_hold_code(std::string_view name);
+
+}  // namespace mrcudapy::detail

@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "mrcudapy/gpu_code.hpp"
+
+namespace mrcudapy {
+
+using namespace detail;
+
+namespace {
+
+/// A reason is an observation, a colon, and then what to do.
+Finding finding(const char* id, Severity severity, const std::string& cause, const CodeFit& fit) {
+    std::vector<std::string> evidence;
+    std::vector<std::string> remedies;
+    for (const std::string& reason : fit.reasons) {
+        const std::size_t colon = reason.rfind(": ");
+        evidence.push_back(reason.substr(0, colon));
+        if (colon == std::string::npos) continue;
+        std::string remedy = reason.substr(colon + 2) + ".";
+        remedy.front() = static_cast<char>(std::toupper(remedy.front()));
+        if (std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);
+    }
+    return {id, severity, cause, join(evidence, "; "), join(remedies, " ")};
+}
+
+}  // namespace
+
+Diagnosis diagnose(const Machine& machine, const GpuCode& code, std::optional<int> expect_gpus) {
+    Diagnosis diagnosis = diagnose(machine, expect_gpus);
+    std::vector<Finding>& findings = diagnosis.findings;
+    const std::string name = printable(code.name);
+    if (code.fit(Version{9, 0}).coverage == Coverage::no_code) {
+        findings.push_back(
+            {"no_gpu_code", Severity::error,
+             name + " has no CUDA code, so it seems to be a CPU-only build",
+             "no kernel was found in its files, or in the libraries that they need",
+             "Install a build for CUDA. If it makes its kernels at run time, as "
+             "Triton and JAX do, they cannot be seen, and this check does not apply."});
+    } else if (machine.visible().empty()) {
+        diagnosis.unchecked.push_back({"code", "no GPU is visible"});
+    }
+    std::set<std::pair<std::string, Version>> models;
+    for (const Gpu& gpu : machine.visible()) {
+        if (!models.emplace(gpu.name, gpu.compute_capability).second) continue;
+        const CodeFit fit = code.fit(gpu);
+        const std::string pair = cat(name, " on ", printable(gpu.name));
+        if (fit.coverage == Coverage::unknown) {
+            diagnosis.unchecked.push_back({"code", join(fit.reasons, "; "), gpu.uuid});
+        } else if (fit.coverage == Coverage::none) {
+            findings.push_back(
+                finding("code_cannot_run", Severity::error, "CUDA cannot run " + pair, fit));
+        } else if (fit.coverage == Coverage::some) {
+            findings.push_back(finding("code_runs_in_part", Severity::warning,
+                                       "CUDA can run only part of " + pair, fit));
+        } else if (fit.needs_jit) {
+            findings.push_back(finding("code_needs_jit", Severity::info,
+                                       "the driver must first compile " + pair, fit));
+        }
+    }
+    std::ranges::stable_sort(findings, std::greater{}, &Finding::severity);
+    return diagnosis;
+}
+
+}  // namespace mrcudapy
