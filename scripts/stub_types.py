@@ -66,7 +66,9 @@ def downloads(scalar: str) -> list[Variant]:
 
 
 def manual_ids(pattern: str) -> str:
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("diagnosis.md", "health.md"))
+    pages = "".join(
+        (ROOT / "docs" / name).read_text() for name in ("diagnosis.md", "health.md", "code.md")
+    )
     cells = re.findall(pattern, pages, re.MULTILINE)
     return f"typing.Literal{sorted(set(re.findall('`(.*?)`', ''.join(cells))))}"
 

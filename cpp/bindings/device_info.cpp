@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "mrcudapy/gpu_code.hpp"
 #include "support/classes.hpp"
 #include "topics.hpp"
 
@@ -93,9 +94,16 @@ void bind_device_info(py::module_& module) {
              "driverVersion"_a.noconvert(), "runtimeVersion"_a.noconvert(),
              "computeMajor"_a.noconvert(), "computeMinor"_a.noconvert(),
              "totalGlobalMem"_a.noconvert(), "name"_a)
-        .def("fitForComputations", on_self(&DeviceInfo::fitForComputations), "strict"_a = false,
-             "Whether the runtime works with this driver and compute capability.\n\n"
-             "From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`.")
+        .def(
+            "fitForComputations",
+            [](const DeviceInfo& self, bool strict, const std::optional<GpuCode>& code) {
+                return code ? self.fitForComputations(*code, strict)
+                            : self.fitForComputations(strict);
+            },
+            "strict"_a = false, py::kw_only(), "code"_a = py::none(),
+            "Whether the runtime works with this driver and compute capability.\n\n"
+            "From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`.\n"
+            "With `code`, the device must also be known to run at least some of it.")
         .def(
             "operator",
             [](DeviceInfo& self, const DeviceInfo& other) -> DeviceInfo& { return self = other; },

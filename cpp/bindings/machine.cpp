@@ -1,6 +1,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "machine/machine_fields.hpp"
+#include "mrcudapy/gpu_code.hpp"
 #include "support/classes.hpp"
 #include "survey/diagnosis_fields.hpp"
 #include "topics.hpp"
@@ -76,16 +77,20 @@ void bind_diagnosis(py::module_& module) {
     module.def(
         "diagnose",
         [](const std::optional<Machine>& machine, double timeout,
-           const std::optional<Integer>& expect_gpus) {
+           const std::optional<Integer>& expect_gpus, const std::optional<GpuCode>& code) {
             const auto count =
                 expect_gpus ? std::optional(expect_gpus->as<int>("expect_gpus")) : std::nullopt;
             return without_gil([&] {
+                if (code)
+                    return diagnose(machine ? *machine : capture(Seconds(timeout)), *code, count);
                 return machine ? diagnose(*machine, count) : diagnose(Seconds(timeout), count);
             });
         },
         "machine"_a = py::none(), py::kw_only(), "timeout"_a = 30.0, "expect_gpus"_a = py::none(),
+        "code"_a = py::none(),
         "Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.\n\n"
-        "Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not.");
+        "Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not.\n"
+        "With `code`, it also says whether each visible GPU can run that.");
 }
 
 }  // namespace

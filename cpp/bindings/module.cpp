@@ -15,6 +15,7 @@ PYBIND11_MODULE(_core, module) {
     bind_aliases(module);
     bind_errors(module);
     bind_attributes(module);
+    bind_code_records(module);
     bind_device_info(module);
     bind_device(module);
     bind_peers(module);
@@ -22,6 +23,7 @@ PYBIND11_MODULE(_core, module) {
     bind_health(module);
     bind_gpu(module);
     bind_machine(module);
+    bind_code(module);
     bind_placement(module);
     bind_options(module);
     bind_cuda_stream(module);

@@ -10,10 +10,11 @@ namespace {
 Requirements make_requirements(const Integer& count, const std::optional<Integer>& min_free_memory,
                                std::optional<Version> capability, bool idle,
                                std::optional<std::vector<std::string>> architectures,
-                               std::optional<Version> cuda_version, bool peer_access,
-                               bool healthy) {
+                               std::optional<Version> cuda_version, bool peer_access, bool healthy,
+                               std::optional<GpuCode> code) {
     Requirements need{count.as<int>("count"),   std::nullopt, capability,  idle,
-                      std::move(architectures), cuda_version, peer_access, healthy};
+                      std::move(architectures), cuda_version, peer_access, healthy,
+                      std::move(code)};
     if (min_free_memory)
         need.min_free_memory = min_free_memory->as<std::uint64_t>("min_free_memory");
     need.validate();
@@ -26,7 +27,7 @@ void bind_selection(py::module_& module) {
         .def(py::init(&make_requirements), "count"_a = 1, py::kw_only(),
              "min_free_memory"_a = py::none(), "min_compute_capability"_a = py::none(),
              "idle"_a = false, "architectures"_a = py::none(), "cuda_version"_a = py::none(),
-             "peer_access"_a = false, "healthy"_a = true);
+             "peer_access"_a = false, "healthy"_a = true, "code"_a = py::none());
     bind_record<Verdict>(module, "Verdict", "True if a GPU is fit.")
         .def("__bool__", on_self(&Verdict::operator bool));
     module.def("check", check, "gpu"_a, "need"_a, "Judge one GPU's record. Touches nothing.");

@@ -137,8 +137,13 @@ __all__ = [
     "CUDAAccel",
     "CacheConfig",
     "CheckId",
+    "CodeFile",
+    "CodeFit",
+    "CodeImage",
+    "CodeUnits",
     "CompileError",
     "ComputeMode",
+    "Coverage",
     "CudaArray",
     "CudaError",
     "CudaStream",
@@ -155,7 +160,9 @@ __all__ = [
     "Figure",
     "Finding",
     "FindingId",
+    "GenerationFit",
     "Gpu",
+    "GpuCode",
     "GpuHealth",
     "GpuProcess",
     "GpuStatus",
@@ -163,6 +170,7 @@ __all__ = [
     "Lease",
     "LeaseHolder",
     "LinkPath",
+    "Linkage",
     "Machine",
     "Measurement",
     "MemoryCacheInfo",
@@ -231,6 +239,9 @@ FindingId: typing.TypeAlias = typing.Literal[
     "all_hidden",
     "bad_device_order",
     "closed_module",
+    "code_cannot_run",
+    "code_needs_jit",
+    "code_runs_in_part",
     "compat_unsupported",
     "cuda_failed",
     "driver_too_old",
@@ -258,6 +269,7 @@ FindingId: typing.TypeAlias = typing.Literal[
     "no_answer",
     "no_device",
     "no_driver",
+    "no_gpu_code",
     "no_gpudirect",
     "no_nvml",
     "nvlink_down",
@@ -282,6 +294,7 @@ FindingId: typing.TypeAlias = typing.Literal[
     "wsl_shadowed_libcuda",
 ]
 CheckId: typing.TypeAlias = typing.Literal[
+    "code",
     "compute_mode",
     "cuda_start",
     "driver",
@@ -518,6 +531,244 @@ class ECudaDeviceParam(enum.Enum):
     def description(self) -> str:
         """What it means."""
 
+class Linkage(enum.Enum):
+    """Whether units are complete, compiled with -rdc=true, or linked from such."""
+
+    WHOLE = 0
+    RELOCATABLE = 1
+    LINKED = 2
+
+class Coverage(enum.Enum):
+    """How much of some code a GPU can run."""
+
+    ALL = 0
+    SOME = 1
+    NONE = 2
+    NO_CODE = 3
+    UNKNOWN = 4
+
+class CodeImage(metaclass=_Bound):
+    """One compiled form of a source file."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("architecture", "cuda_version", "zstd")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def architecture(self) -> str:
+        """'sm_90a' is machine code, 'compute_90' is PTX, and 'lto_90' still needs a linker."""
+
+    @property
+    def cuda_version(self) -> tuple[int, int] | None:
+        """The oldest CUDA that can have made it, where the image shows that."""
+
+    @property
+    def zstd(self) -> bool:
+        """Whether it is compressed in the way that needs driver 550."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class CodeUnits(metaclass=_Bound):
+    """The translation units of one file that have the same images."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("images", "linkage", "count")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def count(self) -> int:
+        """How many units have these images."""
+
+    @property
+    def images(self) -> list[CodeImage]:
+        """The forms in which each unit was compiled."""
+
+    @property
+    def linkage(self) -> Linkage:
+        """Whether they went through the device linker."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class CodeFile(metaclass=_Bound):
+    """The GPU code of one file."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("path", "units", "cuda_version", "dependency", "problem")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def architectures(self) -> list[str]:
+        """Every image in it, once, in order of capability."""
+
+    @property
+    def common_architectures(self) -> list[str]:
+        """The images that every unit has: the list that the whole file was built for."""
+
+    @property
+    def cuda_version(self) -> tuple[int, int] | None:
+        """The oldest CUDA that it can have been built with, if anything shows that."""
+
+    @property
+    def dependency(self) -> bool:
+        """Whether it is no part of the target, but a library that the target needs."""
+
+    @property
+    def path(self) -> str:
+        """For people to read. Inside a wheel it is 'the.whl/member'."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why it could not be read."""
+
+    @property
+    def units(self) -> list[CodeUnits]:
+        """Its translation units that have kernels, grouped by their images."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class CodeFit(metaclass=_Bound):
+    """How some code fits a GPU. It is true if any of it is known to run."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("coverage", "needs_jit", "reasons", "units", "runnable_units")
+
+    def __bool__(self) -> bool: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def coverage(self) -> Coverage:
+        """How much of the code runs."""
+
+    @property
+    def needs_jit(self) -> bool:
+        """Whether the driver must first compile PTX, which stalls the first launch."""
+
+    @property
+    def reasons(self) -> list[str]:
+        """What does not run, stalls or could not be judged, and what to do about it."""
+
+    @property
+    def runnable_units(self) -> int:
+        """How many of those are known to run."""
+
+    @property
+    def units(self) -> int:
+        """The number of translation units that decide the coverage."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class GenerationFit(metaclass=_Bound):
+    """How some code fits the GPUs of one compute capability."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("name", "compute_capability", "fit")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        """(major, minor)."""
+
+    @property
+    def fit(self) -> CodeFit:
+        """The fit, under a driver that is new enough."""
+
+    @property
+    def name(self) -> str:
+        """Such as 'Ampere'."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class GpuCode(metaclass=_Bound):
+    """The GPU code in a program, a library or a package. It is read, and never loaded or run.
+
+    For example, `GpuCode.of_package('torch').fit(scan().visible[0]).coverage`."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("name", "files", "missing")
+
+    @staticmethod
+    def of_package(name: str) -> GpuCode:
+        """Read an installed package without importing it.
+
+        `name` is what you would import, or what you would give to pip. Raises LookupError if
+        there is no such package."""
+
+    @staticmethod
+    def of_this_process() -> GpuCode:
+        """Read the program and the libraries that are loaded now."""
+
+    @staticmethod
+    def read(path: os.PathLike[str] | str | bytes) -> GpuCode:
+        """Read a file or a folder, with the libraries that it needs.
+
+        `path` is an ELF library, program, object or static archive, a fatbin, cubin or PTX
+        file, a wheel, or a folder of them. Raises OSError if it cannot be opened, and
+        ValueError if it is malformed. In a folder, such a file gets a `problem` instead."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def fit(self, gpu: DeviceLike | DeviceInfo | tuple[int, int]) -> CodeFit:
+        """How much of this code a GPU can run, and what to do about the rest. Cost: survey.
+
+        `gpu` is a `Gpu`, a `DeviceInfo`, or any other name of a device. It may also be a
+        compute capability, such as (8, 0), and then any driver is taken to be new enough."""
+
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def architectures(self) -> list[str]:
+        """Every image in the files that decide its coverage, once, in order of capability."""
+
+    @property
+    def files(self) -> list[CodeFile]:
+        """The files that have GPU code, need the CUDA runtime, or could not be read."""
+
+    @property
+    def generations(self) -> list[GenerationFit]:
+        """The fit for each compute capability since Maxwell, under a driver that is new enough."""
+
+    @property
+    def missing(self) -> list[str]:
+        """The libraries that it needs, and that were not found."""
+
+    @property
+    def name(self) -> str:
+        """What was read."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
 class DeviceInfo(metaclass=_Bound):
     """The facts that decide whether a build can run on a device. The names follow MeshLib's."""
 
@@ -544,10 +795,11 @@ class DeviceInfo(metaclass=_Bound):
         totalGlobalMem: int,
         name: str,
     ) -> None: ...
-    def fitForComputations(self, strict: bool = False) -> bool:
+    def fitForComputations(self, strict: bool = False, *, code: GpuCode | None = None) -> bool:
         """Whether the runtime works with this driver and compute capability.
 
-        From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`."""
+        From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`.
+        With `code`, the device must also be known to run at least some of it."""
 
     def operator(self, other: DeviceInfo) -> DeviceInfo:
         """Assign `other` to this, and return this."""
@@ -2338,6 +2590,7 @@ class Requirements(metaclass=_Bound):
         "cuda_version",
         "peer_access",
         "healthy",
+        "code",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -2352,10 +2605,15 @@ class Requirements(metaclass=_Bound):
         cuda_version: tuple[int, int] | None = None,
         peer_access: bool = False,
         healthy: bool = True,
+        code: GpuCode | None = None,
     ) -> None: ...
     @property
     def architectures(self) -> list[str] | None:
         """The build's images, as `torch.cuda.get_arch_list()` gives them."""
+
+    @property
+    def code(self) -> GpuCode | None:
+        """Code of which the GPU must be known to run at least some."""
 
     @property
     def count(self) -> int:
@@ -3138,11 +3396,16 @@ def devices() -> list[Device]:
     """All visible devices. Cost: describe."""
 
 def diagnose(
-    machine: Machine | None = None, *, timeout: float = 30.0, expect_gpus: int | None = None
+    machine: Machine | None = None,
+    *,
+    timeout: float = 30.0,
+    expect_gpus: int | None = None,
+    code: GpuCode | None = None,
 ) -> Diagnosis:
     """Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.
 
-    Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not."""
+    Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not.
+    With `code`, it also says whether each visible GPU can run that."""
 
 @typing.overload
 def download(
