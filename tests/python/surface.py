@@ -215,7 +215,10 @@ def ids():
         for text in map(Path.read_text, files)
         if marker in text
     )
-    for kind, pages in [("finding", ["diagnosis.md", "health.md"]), ("difference", ["cluster.md"])]:
+    for kind, pages in [
+        ("finding", ["diagnosis.md", "health.md", "code.md"]),
+        ("difference", ["cluster.md"]),
+    ]:
         paths = [SOURCE / "docs" / page for page in pages]
         manual = "".join(path.read_text() for path in paths if path.exists())
         cells = re.findall(

@@ -9,14 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import mrcudapy
-from mrcudapy.cli.output import printable
+from mrcudapy.cli.output import explain
 from mrcudapy.cli.parser import failure_status, parse
-
-
-def explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ValueError, LookupError, OSError, RuntimeError) as error:
-        print("mrcudapy:", "\n".join(map(printable, explain(error).split("\n"))), file=sys.stderr)
+        print("mrcudapy:", explain(error), file=sys.stderr)
         bad_input = isinstance(error, ValueError | LookupError | OSError)
         return failure_status(args.command, 2 if bad_input else 1)
     return status

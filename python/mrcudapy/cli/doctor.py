@@ -7,7 +7,7 @@ from rich.text import Text
 from mrcudapy import Diagnosis, Machine, Severity, capture, diagnose
 from mrcudapy.cli.output import counted, diagnosis_json, print_json, size
 from mrcudapy.cli.probing import with_self_tests
-from mrcudapy.cli.source import chosen_machine
+from mrcudapy.cli.source import chosen_code, chosen_machine
 from mrcudapy.cli.terminal import finding_block, gpu_names, heading, labelled, show, text
 
 
@@ -50,6 +50,7 @@ def objections(machine: Machine, diagnosis: Diagnosis) -> dict[str, int]:
             gpu.self_test is not None and gpu.self_test.skipped is not None for gpu in machine.gpus
         ),
         "unread GPU": sum(gpu.health is None for gpu in machine.gpus),
+        "unjudged target": int(any(each.check == "code" for each in diagnosis.unchecked)),
     }
 
 
@@ -69,11 +70,12 @@ def verdict(machine: Machine, diagnosis: Diagnosis, *, ok: bool) -> Text:
 
 
 def run(args: argparse.Namespace) -> int:
+    code = None if args.target is None else chosen_code(args.target)
     machine = chosen_machine(args, lambda: capture(args.timeout))
-    diagnosis = diagnose(machine, expect_gpus=args.expect_gpus)
+    diagnosis = diagnose(machine, expect_gpus=args.expect_gpus, code=code)
     if args.deep:
         machine = with_self_tests(machine, args.timeout, force=args.force)
-        diagnosis = diagnose(machine, expect_gpus=args.expect_gpus)
+        diagnosis = diagnose(machine, expect_gpus=args.expect_gpus, code=code)
     ok = diagnosis.ok and not (args.strict and any(objections(machine, diagnosis).values()))
     if args.json:
         tests = [gpu.self_test for gpu in machine.gpus if gpu.self_test is not None]

@@ -35,6 +35,31 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     )
 
 
+class Once(argparse.Action):
+    """Refuses a second value, which would silently replace the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option_string} can be given only once")
+        setattr(namespace, self.dest, values)
+
+
+def add_target(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument(
+        "--for",
+        dest="target",
+        action=Once,
+        metavar="TARGET",
+        help=f"{purpose} this program, library, wheel or installed package",
+    )
+
+
 def add_requirements(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-n", "--count", type=int, default=1, help="how many GPUs (default: 1)")
@@ -43,6 +68,7 @@ def add_requirements(parser: argparse.ArgumentParser) -> None:
     add("--idle", action="store_true", help="only GPUs that nothing is using")
     add("--arch", type=units.names, action="extend", help="the build's images: sm_80,compute_90")
     add("--cuda-version", type=units.version, metavar="X.Y", help="the build's CUDA version")
+    add_target(parser, "only GPUs that can run")
     add("--peer-access", action="store_true", help="only GPUs that can all reach each other")
     add("--allow-unhealthy", action="store_true", help="take a GPU even if it has a fault")
     add("--indices", action="store_true", help="name GPUs by number, not by UUID")
@@ -119,8 +145,17 @@ def build() -> argparse.ArgumentParser:
         "--strict", action="store_true", help="fail on warnings too, and on a GPU left unchecked"
     )
     doctor.add_argument("--expect-gpus", type=int, metavar="N", help="fail if fewer GPUs work")
+    add_target(doctor, "also check that each GPU can run")
     add_timeout(doctor)
     add_deep(doctor)
+    fits = command("fits", "whether each GPU can run a program, judged from its files")
+    fits.add_argument(
+        "targets",
+        nargs="+",
+        metavar="TARGET",
+        help="a program, library, wheel or folder, or the name of an installed package",
+    )
+    add_timeout(fits)
     snapshot = command("snapshot", "save the machine as JSON")
     snapshot.add_argument(
         "file", nargs="?", default="-", help="a file or folder (default: standard output)"

@@ -13,7 +13,7 @@ from mrcudapy import (
     visible_devices_value,
 )
 from mrcudapy.cli.output import print_json, printable
-from mrcudapy.cli.source import answering, chosen_machine
+from mrcudapy.cli.source import answering, chosen_code, chosen_machine
 
 
 def requirements(args: argparse.Namespace) -> Requirements:
@@ -26,6 +26,7 @@ def requirements(args: argparse.Namespace) -> Requirements:
         cuda_version=args.cuda_version,
         peer_access=args.peer_access,
         healthy=not args.allow_unhealthy,
+        code=None if args.target is None else chosen_code(args.target),
     )
 
 

@@ -9,14 +9,13 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mrcudapy import Gpu, Lease, SelectionError, lease, scan, visible_devices_indices
+from mrcudapy import Gpu, Lease, Requirements, SelectionError, lease, scan, visible_devices_indices
 from mrcudapy.cli.output import counted
 from mrcudapy.cli.pick import name_the_sick, requirements
 from mrcudapy.cli.source import answering
 
 
-def acquire(args: argparse.Namespace) -> Lease:
-    need = requirements(args)
+def acquire(need: Requirements, args: argparse.Namespace) -> Lease:
     start = time.monotonic()
     try:
         return lease(need, min(args.wait, 1), args.share)
@@ -46,9 +45,10 @@ def run(args: argparse.Namespace) -> NoReturn:
     path = shutil.which(program[0])
     if path is None:
         raise ValueError(f"{program[0]!r} is not a program that can be run")
+    need = requirements(args)
     machine = answering(scan(args.timeout))
-    held = acquire(args)
-    name_the_sick(machine, requirements(args))
+    held = acquire(need, args)
+    name_the_sick(machine, need)
     environment = {**os.environ, **held.environ}
     if args.indices:
         environment["CUDA_VISIBLE_DEVICES"] = visible_devices_indices(held.gpus, machine)

@@ -1,9 +1,11 @@
-"""Which machine, and which of its GPUs, the user means."""
+"""Which machine, which of its GPUs, and which code the user means."""
 
 import argparse
+import os
+import shutil
 from collections.abc import Callable, Sequence
 
-from mrcudapy import Gpu, Machine
+from mrcudapy import Gpu, GpuCode, Machine
 
 
 def chosen_machine(args: argparse.Namespace, live: Callable[[], Machine]) -> Machine:
@@ -24,3 +26,17 @@ def answering(machine: Machine) -> Machine:
 def chosen_gpus(machine: Machine, names: Sequence[str]) -> list[Gpu]:
     """The GPUs named, or all that are visible."""
     return [machine.find(name) for name in names] if names else machine.visible
+
+
+def chosen_code(target: str) -> GpuCode:
+    """A path, else an installed package, else a program on PATH."""
+    if "/" in target or os.path.lexists(target):
+        return GpuCode.read(target)
+    try:
+        return GpuCode.of_package(target)
+    except LookupError:
+        if program := shutil.which(target):
+            return GpuCode.read(program)
+    raise LookupError(
+        f"{target!r} is not a file, a package installed for this Python, or a program on PATH"
+    )

@@ -1,0 +1,104 @@
+"""`mrcudapy fits`: targets against GPU models, judged from the targets' files."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from mrcudapy import CodeFit, Coverage, Gpu, GpuCode, Machine, scan
+from mrcudapy.cli.output import explain, print_json, version
+from mrcudapy.cli.source import answering, chosen_code, chosen_machine
+from mrcudapy.cli.terminal import heading, labelled, show, table, text
+
+WORDS = {
+    Coverage.ALL: ("runs", "green"),
+    Coverage.SOME: ("runs in part", "yellow"),
+    Coverage.NONE: ("cannot run", "bold red"),
+    Coverage.NO_CODE: ("no GPU code", "dim"),
+    Coverage.UNKNOWN: ("unknown", "yellow"),
+}
+
+
+def models_of(machine: Machine) -> dict[str, Gpu]:
+    return {f"{gpu.name} ({version(gpu.compute_capability)})": gpu for gpu in machine.visible}
+
+
+def cell(fit: CodeFit) -> Text:
+    word, style = WORDS[fit.coverage]
+    return text(word, style) + text(", from PTX" * fit.needs_jit, "dim")
+
+
+def show_models(codes: Sequence[GpuCode], models: dict[str, Gpu]) -> None:
+    rows = table("", *[""] * len(models))
+    rows.add_row(text("Target", "bold"), *(text(name, "bold") for name in models))
+    for code in codes:
+        rows.add_row(text(code.name), *(cell(code.fit(gpu)) for gpu in models.values()))
+    show("", rows)
+    for code in codes:
+        fits = [code.fit(gpu) for gpu in models.values()]
+        if reasons := dict.fromkeys(reason for fit in fits for reason in fit.reasons):
+            show("", text(code.name, "bold"), labelled((text("-"), text(r)) for r in reasons))
+
+
+def show_generations(code: GpuCode) -> None:
+    show("", text(code.name, "bold"))
+    if code.architectures:
+        groups: dict[str, tuple[Text, dict[str, list[str]]]] = {}
+        for each in code.generations:
+            label = cell(each.fit)
+            names = groups.setdefault(label.plain, (label, {}))[1]
+            names.setdefault(each.name, []).append(f"{version(each.compute_capability)}")
+        rows = [
+            (label, text(", ".join(f"{name} {'/'.join(names[name])}" for name in names)))
+            for _, (label, names) in sorted(groups.items(), key=lambda group: group[0][0] != "r")
+        ]
+        rows.append((text("images", "dim"), text(" ".join(code.architectures))))
+        if majors := {file.cuda_version[0] for file in code.files if file.cuda_version}:
+            rows.append((text("CUDA", "dim"), text(", ".join(map(str, sorted(majors))))))
+        rows += [
+            (text("unread", "yellow"), text(f"{f.path} {f.problem}"))
+            for f in code.files
+            if f.problem
+        ]
+        if code.missing:
+            rows.append((text("not found", "yellow"), text(", ".join(code.missing))))
+        show(labelled(rows))
+    else:
+        show(*map(text, code.generations[-1].fit.reasons))
+
+
+def as_json(code: GpuCode, machine: Machine) -> dict[str, object]:
+    return {
+        **code.to_dict(),
+        "architectures": code.architectures,
+        "generations": code.generations,
+        "gpus": [{"uuid": g.uuid, "name": g.name, "fit": code.fit(g)} for g in machine.visible],
+    }
+
+
+def run(args: argparse.Namespace) -> int:
+    codes, errors = [], {}
+    for target in args.targets:
+        try:
+            codes.append(chosen_code(target))
+        except (ValueError, LookupError, OSError) as error:
+            errors[target] = explain(error)
+            print("mrcudapy:", errors[target], file=sys.stderr)
+    machine = answering(chosen_machine(args, lambda: scan(args.timeout)))
+    models = models_of(machine)
+    fits = [code.fit(gpu) for code in codes for gpu in models.values()]
+    ok = all(fit or fit.coverage is Coverage.NO_CODE for fit in fits)
+    if args.json:
+        targets = [as_json(code, machine) for code in codes]
+        print_json({"ok": ok and not errors, "targets": targets, "errors": errors})
+    elif codes and models:
+        show(heading(machine))
+        show_models(codes, models)
+    elif codes:
+        show(
+            text("No GPU is visible, so this says which kinds would do, with a new enough driver.")
+        )
+        for code in codes:
+            show_generations(code)
+    return 2 if errors else 0 if ok else 1
