@@ -1,5 +1,5 @@
 # Linked only in a fuzzing build, but always compiled, so that they stay current.
-foreach(name fuzz_mask fuzz_snapshot)
+foreach(name fuzz_code fuzz_mask fuzz_snapshot)
   if(MRCUDAPY_SANITIZE MATCHES fuzzer)
     add_executable(${name} ${name}.cpp)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
