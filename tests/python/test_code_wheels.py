@@ -60,6 +60,10 @@ def test_it_agrees_with_cuobjdump(name, tmp_path):
     }
     binaries = [path for path in folder.rglob("*") if re.search(r"\.(a|so[.\d]*)$", path.name)]
     theirs = {str(p.relative_to(folder)): c for p in binaries if (c := listed(cuobjdump, p))}
+    if name == "nvidia-cufft":  # It keeps its kernels in a format of its own.
+        assert not ours
+        assert not any(with_functions(cuobjdump, folder / path) for path in theirs)
+        return
     assert ours
     assert {path: set(images) for path, images in ours.items()} == {
         path: set(images) for path, images in theirs.items()

@@ -76,9 +76,10 @@ void add_host_file(CodeFile& file, const ElfFile& elf) {
     for (const Elf64_Shdr& section : finished) {
         for_each_container(elf.contents(section), [&](Container each) {
             const bool is_linked = linked.contains(section.sh_addr + each.offset);
-            // nvcc links even when nothing is relocatable, and that container has no kernel.
-            const bool idle_link =
-                is_linked && each.tiny && relocatable.empty() && elf.header().e_type != ET_REL;
+            // nvcc links even when nothing is relocatable, and that container has no kernel. A
+            // linker that drops unused sections leaves it with no wrapper, as in cuFFT.
+            const bool idle_link = (is_linked || !segment) && each.tiny && relocatable.empty() &&
+                                   elf.header().e_type != ET_REL;
             if (each.empty || idle_link) return;
             add_unit(file, std::move(each.images), is_linked ? Linkage::linked : Linkage::whole);
         });

@@ -49,7 +49,7 @@ std::string rebuild_advice(const CodeFile& file, Version capability) {
     std::string toolkit;
     for (const Generation& each : known_generations()) {
         if (each.capability == capability && file.cuda_version < each.first_toolkit &&
-            each.first_toolkit > Version{11, 0})
+            rank_of(file) != Rank::nvidia && each.first_toolkit > Version{11, 0})
             toolkit = cat(" with CUDA ", to_string(each.first_toolkit), " or later");
     }
     if (!toolkit_supports({13, 0}, capability))
