@@ -200,8 +200,13 @@ def test_error_209_points_to_fits(simulate):
 
 def test_it_predicts_real_launches(real_gpu):
     alone = [f"sm_{target}" for target in ("75", "86", "90", "90a", "100")]
-    alone += [f"compute_{target}" for target in ("75", "90", "90a", "100")]
-    mixed = ["sm_75 compute_75", "sm_80 sm_120 compute_120", "sm_80 sm_90 compute_90"]
+    alone += [f"compute_{target}" for target in ("75", "90", "90a")]
+    mixed = [
+        "sm_100f compute_100f",
+        "sm_75 compute_75",
+        "sm_80 sm_120 compute_120",
+        "sm_80 sm_90 compute_90",
+    ]
     builds = [
         (images.split(), flags)
         for flags in ["", "-rdc=true", "-Xfatbin -compress-all", "-G"]
