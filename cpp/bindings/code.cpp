@@ -37,11 +37,15 @@ std::vector<CodeFile> read_wheel(const std::filesystem::path& path) {
 
 CodeFit fit_of(const GpuCode& code, const py::object& gpu) {
     if (py::isinstance<DeviceInfo>(gpu)) return code.fit(gpu.cast<const DeviceInfo&>());
-    if (py::isinstance<py::tuple>(gpu)) {
-        py::detail::make_caster<Version> capability;
-        if (!capability.load(gpu, false))
-            throw py::type_error("a compute capability is two whole numbers, such as (8, 0)");
-        return code.fit(py::detail::cast_op<Version>(capability));
+    const bool image_name =
+        py::isinstance<py::str>(gpu) && py::bool_(gpu.attr("startswith")("sm_"));
+    if (image_name || py::isinstance<py::tuple>(gpu) || py::isinstance<py::list>(gpu)) {
+        const char* advice = "a compute capability is two whole numbers, such as (8, 0)";
+        py::detail::make_caster<Version> caster;
+        if (image_name || !caster.load(gpu, false)) throw py::type_error(advice);
+        const auto [major, minor] = py::detail::cast_op<Version>(caster);
+        if (major < 1 || major >= 30 || minor < 0 || minor > 9) throw py::value_error(advice);
+        return code.fit(Version{major, minor});
     }
     const DeviceLike wanted(gpu);
     const bool is_device = py::isinstance<Device>(gpu);

@@ -1,8 +1,10 @@
 """Where a package is installed, for `GpuCode.of_package`. Nothing is imported to find out."""
 
+import csv
 import importlib.machinery
 import importlib.util
 import os
+from importlib import metadata
 from pathlib import Path
 
 
@@ -29,16 +31,29 @@ def module_paths(name: str) -> list[str]:
     return [spec.origin] if spec.origin and spec.has_location else []
 
 
-def package_paths(encoded: bytes) -> list[str]:
-    name = os.fsdecode(encoded)
-    if paths := module_paths(name):
-        return paths
-    from importlib import metadata  # It takes longer to import than PyTorch takes to read.
-
+def distribution_paths(name: str, known: list[str]) -> list[str]:
+    """What pip installed under this name, outside the folders in `known`."""
     try:
-        files = metadata.files(name)
+        installed = metadata.distribution(name)
     except (metadata.PackageNotFoundError, ValueError):
-        files = None
-    if not files:
-        raise LookupError(f"no package named {name!r} is installed for this Python")
-    return [str(file.locate()) for file in files]
+        return []
+    paths: list[str] = []
+    if '"editable": true' in (installed.read_text("direct_url.json") or ""):
+        modules = (installed.read_text("top_level.txt") or name.replace("-", "_")).split()
+        paths = [path for module in modules for path in module_paths(module)]
+        if not paths and not known:
+            raise LookupError(f"{name!r} is an editable install. Give the name that you import")
+    # `installed.files` is far slower than reading the code is.
+    root, folders = installed.locate_file(""), tuple(f"{path}/" for path in known)
+    record = csv.reader((installed.read_text("RECORD") or "").splitlines())
+    listed = (f"{root}/{row[0]}" for row in record if row)
+    return paths + [path for path in listed if not path.startswith(folders)]
+
+
+def package_paths(encoded: bytes) -> list[str]:
+    """Both, since an extension module may lie beside its package and not in it."""
+    name = os.fsdecode(encoded)
+    imported = module_paths(name)
+    if paths := imported + distribution_paths(name, imported):
+        return paths
+    raise LookupError(f"no package named {name!r} is installed for this Python")

@@ -1,6 +1,7 @@
 """Which GPUs and drivers run some code, and the commands that ask."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,25 @@ def test_check_and_fit_agree(fatbin):
                 assert bool(mr.check(gpu, by_code)) == fits, (name, gpu)
                 seen.add(fits)
     assert seen == {True, False}
+
+
+def test_every_obstacle_is_told_at_once(fatbin):
+    fit = mr.GpuCode.read(fatbin([image("sm_90", (1, 8))])).fit(device((8, 0), (12, 8)))
+    assert "install driver 580" in fit.reasons[0]
+    assert "build it with CUDA 12 and -gencode arch=compute_80" in fit.reasons[1]
+
+
+def test_a_reason_gives_the_path_inside_the_target(fatbin, tmp_path):
+    (tmp_path / "old").mkdir()
+    fatbin(["sm_70"], name="old/k.fatbin")
+    for target in (tmp_path, f"{tmp_path}/"):
+        assert mr.GpuCode.read(target).fit((9, 0)).reasons[0].startswith("old/k.fatbin has no")
+
+
+@pytest.mark.parametrize("capability", [(0, 0), (80, 0), (8, -1), "sm_80", (8,)])
+def test_an_impossible_capability_is_refused(fatbin, capability):
+    with pytest.raises((TypeError, ValueError), match=r"such as \(8, 0\)"):
+        mr.GpuCode.read(fatbin(["sm_80"])).fit(capability)
 
 
 def test_each_unit_is_judged(fatbin):
@@ -171,7 +191,7 @@ def test_pick_and_run_take_only_a_gpu_that_can_run_the_target(simulate, fatbin):
 @pytest.mark.parametrize(
     ("units", "finding", "status", "words"),
     [
-        ([], "no_gpu_code", 1, "CPU-only build"),
+        (None, "no_gpu_code", 1, "CPU-only build"),
         ([[image("sm_90", (1, 8))]], "code_cannot_run", 1, "Install driver 580 or later"),
         ([["sm_90"], ["sm_80"]], "code_runs_in_part", 0, "arch=compute_90,code=sm_90"),
         ([["compute_80"]], "code_needs_jit", 0, "first launch stalls"),
@@ -179,7 +199,7 @@ def test_pick_and_run_take_only_a_gpu_that_can_run_the_target(simulate, fatbin):
 )
 def test_doctor_for_a_target(simulate, fatbin, units, finding, status, words):
     simulate("hgx_h100", driver={"cuda": 12080, "version": "570.86.15"})
-    result = command_json("doctor", "--for", fatbin(*units), status=status)
+    result = command_json("doctor", "--for", fatbin(*units) if units else "sh", status=status)
     (found,) = [each for each in result["findings"] if "code" in each["id"]]
     assert (found["id"], words in str(found)) == (finding, True)
 
@@ -190,6 +210,25 @@ def test_doctor_never_passes_what_it_could_not_judge(simulate, tmp_path):
     assert "code" in [each["check"] for each in command_json("doctor", "--for", app)["unchecked"]]
     run_command("doctor", "--strict", "--for", "json", status=1)
     assert "1 unjudged target" in run_command("doctor", "--strict", "--for", app, status=1).stdout
+
+
+def test_strict_passes_only_what_is_known_to_run_whole(simulate, fatbin, tmp_path):
+    simulate("h100")
+    whole = fatbin(["sm_90"])
+    run_command("fits", "--strict", whole)
+    link(tmp_path / "app", f"-L{library('sm_80').parent}", "-lsolver")
+    assert "1 unjudged" in run_command("doctor", "--strict", "--for", tmp_path, status=1).stdout
+    for target in (tmp_path, "sh", fatbin(["sm_90"], ["sm_80"], name="part")):
+        run_command("fits", target)
+        run_command("fits", "--strict", target, status=1)
+    simulate("no_driver")
+    run_command("fits", "--strict", whole, status=1)
+
+
+def test_a_file_that_hides_a_package_is_pointed_out(fatbin, tmp_path):
+    os.chdir(tmp_path)
+    fatbin(["sm_90"], name="numpy")
+    assert "not the installed package" in run_command("fits", "numpy", "--example", "h100").stderr
 
 
 def test_error_209_points_to_fits(simulate):

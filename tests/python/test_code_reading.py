@@ -139,7 +139,28 @@ def test_a_folder_goes_on_past_what_it_cannot_read(tmp_path):
 @pytest.mark.parametrize("content", [b"", b"#!/bin/sh\ntouch ran\n", bytes(5000)])
 def test_a_file_with_no_gpu_code_is_an_answer(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
-    assert mr.GpuCode.read(tmp_path / "file").fit((9, 0)).coverage is mr.Coverage.NO_CODE
+    fit = mr.GpuCode.read(tmp_path / "file").fit((9, 0))
+    assert (fit.coverage, "no compiled code at all" in fit.reasons[0]) == (
+        mr.Coverage.NO_CODE,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("libsolver.so.1.2", b"", "is empty"),
+        ("kernel.cubin", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("libsolver.a", bytes(5000), "not the kind of file that its name says"),
+    ],
+)
+def test_a_binary_that_is_not_one_is_not_called_a_cpu_build(tmp_path, name, content, message):
+    (tmp_path / "libc.so").write_text("/* GNU ld script */\nGROUP ( libc.so.6 )\n")
+    assert mr.GpuCode.read(tmp_path).fit((9, 0)).coverage is mr.Coverage.NO_CODE
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        mr.GpuCode.read(tmp_path / name)
+    assert mr.GpuCode.read(tmp_path).fit((9, 0)).coverage is mr.Coverage.UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -249,6 +270,33 @@ def test_a_package_is_read_and_not_imported(tmp_path, name):
     sys.path.insert(0, str(tmp_path))
     code = mr.GpuCode.of_package(name)
     assert (code.name, code.architectures, "solver" in sys.modules) == (name, ["sm_80"], False)
+
+
+def install(folder, name, **texts):
+    info = folder / f"{name}-1.dist-info"
+    info.mkdir()
+    for file, text in {"METADATA": f"Name: {name}\nVersion: 1\n", **texts}.items():
+        (info / file).write_text(text)
+    sys.path.insert(0, str(folder))
+
+
+def test_an_extension_beside_its_package_is_read(tmp_path):
+    (tmp_path / "solver").mkdir()
+    (tmp_path / "solver" / "__init__.py").touch()
+    shutil.copy(library("sm_80"), tmp_path / "solver_cuda.so")
+    install(tmp_path, "solver", RECORD="solver/__init__.py,,\nsolver_cuda.so,,\n")
+    assert mr.GpuCode.of_package("solver").architectures == ["sm_80"]
+
+
+def test_an_editable_install_is_followed_or_refused(tmp_path):
+    (tmp_path / "solver").mkdir()
+    shutil.copy(library("sm_80"), tmp_path / "solver")
+    editable = {"direct_url.json": '{"dir_info": {"editable": true}}', "RECORD": ""}
+    install(tmp_path, "named", **editable, **{"top_level.txt": "solver\n"})
+    install(tmp_path, "unnamed", **editable)
+    assert mr.GpuCode.of_package("named").architectures == ["sm_80"]
+    with pytest.raises(LookupError, match="editable install"):
+        mr.GpuCode.of_package("unnamed")
 
 
 @pytest.mark.parametrize("name", ["no_such_package", "json.nothing", "", "a/b"])

@@ -58,7 +58,12 @@ def test_those_that_do_not_are_refused_at_every_use(gpu, declared, message):
 def test_the_literal_ids_are_those_that_the_rules_give():
     rules = "".join(
         path.read_text()
-        for pattern in ("health/*.cpp", "driver/start_findings.cpp", "survey/diagnosis.cpp")
+        for pattern in (
+            "health/*.cpp",
+            "driver/start_findings.cpp",
+            "survey/diagnosis.cpp",
+            "code/code_findings.cpp",
+        )
         for path in (TESTS.parent / "cpp" / "src").glob(pattern)
     )
     given = re.findall(

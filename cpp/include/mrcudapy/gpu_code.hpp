@@ -50,6 +50,8 @@ struct MRCUDAPY_API GpuCode {
     std::vector<CodeFile> files;
     /// Libraries that it needs, and that were not found.
     std::vector<std::string> missing;
+    /// False if there was nothing to read but scripts and data.
+    bool compiled = true;
 
     /// Gives the files in a wheel. Python supplies one; without it, a wheel cannot be read.
     using WheelReader = std::function<std::vector<CodeFile>(const std::filesystem::path&)>;

@@ -108,6 +108,12 @@ std::string fixed(double value, int decimals) {
     return {digits.begin(), result.ptr};
 }
 
+std::uint64_t stable_hash(std::string_view text) {
+    std::uint64_t value = 0xCBF29CE484222325;
+    for (const char c : text) value = (value ^ static_cast<unsigned char>(c)) * 0x100000001B3;
+    return value;
+}
+
 std::string format_bytes(std::uint64_t bytes) {
     if (bytes < 1024) return counted(bytes, "byte");
     constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

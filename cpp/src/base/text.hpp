@@ -63,6 +63,9 @@ std::optional<double> leading_number(std::string_view text);
 
 std::string fixed(double value, int decimals);
 
+/// FNV-1a, which is the same in every process and every version.
+std::uint64_t stable_hash(std::string_view text);
+
 /// "1.5 GiB"
 std::string format_bytes(std::uint64_t bytes);
 

@@ -96,6 +96,7 @@ struct Fields<GpuCode> {
         field("files", &T::files,
               "The files that have GPU code, need the CUDA runtime, or could not be read."),
         field("missing", &T::missing, "The libraries that it needs, and that were not found."),
+        field("compiled", &T::compiled, "False if there was nothing to read but scripts and data."),
     };
 };
 

@@ -107,6 +107,23 @@ std::optional<Version> runtime_named(std::string_view library) {
     return Version{static_cast<int>(major), 0};
 }
 
+/// Such a name promises code, so "none" would be a guess. A linker script is rightly named so.
+void refuse_if_named_as_code(std::string_view path, const ByteRange& bytes) {
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    const std::string_view bare = name.substr(0, name.find_last_not_of(".0123456789") + 1);
+    constexpr auto ends =
+        std::to_array<std::string_view>({".so", ".a", ".o", ".cubin", ".fatbin", ".ptx"});
+    if (std::ranges::none_of(ends, [&](std::string_view end) { return bare.ends_with(end); }))
+        return;
+    const std::string start = bytes.bytes(0, 1024);
+    if (start.find("INPUT") != std::string::npos || start.find("GROUP") != std::string::npos)
+        return;
+    if (start.empty()) throw Malformed("is empty");
+    if (start.starts_with("version https://git-lfs"))
+        throw Malformed("is a Git LFS pointer. Fetch the file with `git lfs pull`");
+    throw Malformed("is damaged, or is not the kind of file that its name says");
+}
+
 void read_into(Binary& binary, const ByteRange& bytes) {
     CodeFile& file = binary.file;
     const std::string magic = bytes.bytes(0, SARMAG);
@@ -133,6 +150,9 @@ void read_into(Binary& binary, const ByteRange& bytes) {
     } else if (const auto image = ptx_image(bytes)) {
         add_unit(file, {*image}, Linkage::whole);
         file.cuda_version.reset();  // Text needs no runtime, only a driver that can compile it.
+    } else {
+        refuse_if_named_as_code(file.path, bytes);
+        binary.compiled = false;
     }
 }
 

@@ -8,6 +8,8 @@ namespace mrcudapy::detail {
 struct Binary {
     CodeFile file;
     LoaderNeeds needs;
+    /// False for a script, or for data.
+    bool compiled = true;
 };
 
 /// As CodeFile::read(), which leaves out the needs.

@@ -31,15 +31,21 @@ Diagnosis diagnose(const Machine& machine, const GpuCode& code, std::optional<in
     Diagnosis diagnosis = diagnose(machine, expect_gpus);
     std::vector<Finding>& findings = diagnosis.findings;
     const std::string name = printable(code.name);
-    if (code.fit(Version{9, 0}).coverage == Coverage::no_code) {
+    const CodeFit anywhere = code.fit(Version{9, 0});
+    if (anywhere.coverage == Coverage::no_code && !code.compiled) {
+        findings.push_back(finding("no_gpu_code", Severity::error,
+                                   "there is nothing to judge in " + name, anywhere));
+    } else if (anywhere.coverage == Coverage::no_code) {
         findings.push_back(
             {"no_gpu_code", Severity::error,
-             name + " has no CUDA code, so it seems to be a CPU-only build",
+             cat("there is no CUDA code in ", name, ", so it seems to be a CPU-only build"),
              "no kernel was found in its files, or in the libraries that they need",
              "Install a build for CUDA. If it makes its kernels at run time, as "
              "Triton and JAX do, they cannot be seen, and this check does not apply."});
     } else if (machine.visible().empty()) {
         diagnosis.unchecked.push_back({"code", "no GPU is visible"});
+    } else if (!code.missing.empty() && anywhere.coverage != Coverage::unknown) {
+        diagnosis.unchecked.push_back({"code", anywhere.reasons.back()});
     }
     std::set<std::pair<std::string, Version>> models;
     for (const Gpu& gpu : machine.visible()) {

@@ -22,6 +22,13 @@ std::string_view base_name(const CodeFile& file) {
     return std::string_view(file.path).substr(file.path.rfind('/') + 1);
 }
 
+/// Its path inside the target, which tells apart files of one name.
+std::string_view name_within(const std::string& target, const CodeFile& file) {
+    const std::size_t at = file.path.rfind(target.ends_with('/') ? target : target + "/");
+    if (file.dependency || at == std::string::npos) return base_name(file);
+    return std::string_view(file.path).substr(file.path.find('/', at + target.size() - 1) + 1);
+}
+
 Rank rank_of(const CodeFile& file) {
     constexpr auto nvidia = std::to_array<std::string_view>(
         {"libcublas",    "libcudnn",    "libcudss",    "libcufft",    "libcufile",  "libcurand",
@@ -44,9 +51,12 @@ Rank deciding_rank(const std::vector<CodeFile>& files) {
 }
 
 /// What to add to a build so that it has machine code for `capability`.
-std::string rebuild_advice(const CodeFile& file, Version capability) {
+std::string rebuild_advice(const CodeFile& file, Version capability,
+                           std::optional<Version> driver) {
     const std::string number = cat(capability.major, capability.minor);
     std::string toolkit;
+    if (driver && file.cuda_version && !driver_supports(*driver, *file.cuda_version))
+        toolkit = cat(" with CUDA ", driver->major);
     for (const Generation& each : known_generations()) {
         if (each.capability == capability && file.cuda_version < each.first_toolkit &&
             rank_of(file) != Rank::nvidia && each.first_toolkit > Version{11, 0})
@@ -82,14 +92,17 @@ public:
         FileFit fit;
         const auto tallies = outcomes(file);
         for (const auto& [outcome, tally] : tallies) fit.units += tally.units;
-        if (driver_ && file.cuda_version && !driver_supports(*driver_, *file.cuda_version)) {
+        const bool too_new =
+            driver_ && file.cuda_version && !driver_supports(*driver_, *file.cuda_version);
+        if (too_new) {
             const int major = file.cuda_version->major;
             fit.reasons = {cat("was built with CUDA ", major, ", and this driver supports CUDA ",
                                to_string(*driver_), ": install ", driver_text({major, 0}),
                                ", or use a build for CUDA ", driver_->major)};
-            return fit;
         }
         for (const auto& [outcome, tally] : tallies) {
+            // A newer driver would not cure a missing image, so that is told too.
+            if (too_new && outcome != Outcome::no_image) continue;
             if (outcome <= Outcome::compiles_ptx) fit.runnable += tally.units;
             fit.unknown |= outcome == Outcome::unknown;
             fit.needs_jit |= outcome == Outcome::compiles_ptx;
@@ -164,7 +177,7 @@ private:
     std::string reason(const CodeFile& file, Outcome outcome, const Tally& tally,
                        const std::string& share) const {
         const std::string wanted = cat(" for capability ", to_string(capability_), share);
-        const std::string advice = rebuild_advice(file, capability_);
+        const std::string advice = rebuild_advice(file, capability_, driver_);
         switch (outcome) {
             case Outcome::compiles_ptx:
                 return cat("has only PTX", wanted, ", so the first launch stalls while the driver ",
@@ -194,9 +207,9 @@ private:
 /// Files that share a reason share a line.
 class Reasons {
 public:
-    void add(const CodeFile& file, const std::string& reason) {
+    void add(std::string_view file, const std::string& reason) {
         auto line = std::ranges::find(lines_, reason, &Line::reason);
-        if (line == lines_.end()) line = lines_.insert(line, {printable(base_name(file)), reason});
+        if (line == lines_.end()) line = lines_.insert(line, {printable(file), reason});
         ++line->files;
     }
 
@@ -249,7 +262,8 @@ CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) 
             fails |= !fit.unknown &&
                      (fit.runnable < fit.units || (fit.units == 0 && !fit.reasons.empty()));
             result.needs_jit |= fit.needs_jit;
-            for (const std::string& reason : fit.reasons) reasons.add(file, reason);
+            for (const std::string& reason : fit.reasons)
+                reasons.add(name_within(name, file), reason);
         }
     }
     result.reasons = reasons.lines();
@@ -265,6 +279,10 @@ CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) 
         result.coverage = Coverage::unknown;
     } else if (result.units > 0 || fails) {
         result.coverage = Coverage::none;
+    } else if (!compiled) {
+        result.reasons = {
+            cat(printable(name), " has no CUDA code, and no compiled code at all: ",
+                "for a script, name the package that it imports, and for an archive, unpack it")};
     } else {
         result.reasons = {cat(printable(name), " has no CUDA code: it is a CPU-only build, or it ",
                               "makes or loads its kernels at run time")};

@@ -115,7 +115,7 @@ public:
     }
 
     GpuCode finish(const std::string& name) {
-        GpuCode code{valid_utf8(name), std::move(files_)};
+        GpuCode code{valid_utf8(name), std::move(files_), {}, compiled_};
         std::ranges::stable_sort(code.files, {}, [](const CodeFile& file) {
             return std::tie(file.dependency, file.path);
         });
@@ -143,6 +143,7 @@ private:
     }
 
     void keep(const fs::path& path, Binary binary, const LibrarySearch::Folders& inherited) {
+        compiled_ |= binary.compiled;
         keep(std::move(binary.file));
         if (!binary.needs.soname.empty()) names_.insert(binary.needs.soname);
         if (binary.needs.libraries.empty()) return;
@@ -176,6 +177,7 @@ private:
             keep(needy ? fs::path(real_path(path.c_str()).value_or(path)) : path, std::move(binary),
                  {});
         } else if (read_wheel_) {
+            compiled_ = true;
             for (CodeFile& file : read_wheel_(path)) keep(std::move(file));
         } else {
             note(path, "is a wheel, which only mrcudapy's Python package reads");
@@ -213,6 +215,7 @@ private:
     std::deque<Needy> unfollowed_;
     std::set<std::string> names_;
     std::set<std::string> missing_;
+    bool compiled_ = false;
 };
 
 [[noreturn]] void refuse(const fs::path& path, std::string_view problem) {
