@@ -15,7 +15,7 @@ using namespace simulator;
 namespace {
 
 bool simulated(std::string_view path) {
-    if (path.ends_with("/stat")) return false;  // Processes are real.
+    if (path.ends_with("/stat") || path.ends_with("/cmdline")) return false;  // Processes are real.
     return std::ranges::any_of(
         std::array{"/proc/", "/sys/", "/dev/nv", "/dev/kmsg", "/.", "/run/", "/tmp/nvidia-mps"},
         [&](const char* prefix) { return path.starts_with(prefix); });

@@ -169,3 +169,17 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned i
                     migDevice);
     });
 }
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned* id) {
+    return on_gpu(__func__, device, [&](Gpu& gpu) {
+        *id = gpu.gpu_instance;
+        return gpu.is_slice ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, unsigned* node) {
+    return on_gpu(__func__, device, [&](Gpu& gpu) {
+        *node = gpu.spec.value("memory_numa", 0U);
+        return gpu.spec.contains("memory_numa") ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    });
+}

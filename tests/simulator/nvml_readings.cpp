@@ -1,5 +1,7 @@
 // libnvidia-ml.so.1: readings. A GPU's "status" entry overrides the defaults here.
 
+#include <cuda_runtime_api.h>
+
 #include "nvml.hpp"
 
 using namespace simulator;
@@ -79,7 +81,9 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, u
 
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t /*type*/,
                                        unsigned* clock) {
-    return reading(__func__, device, "max_clock", 1980, clock);
+    if (device == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+    const int khz = gpu_of(device).attributes.at(cudaDevAttrClockRate);
+    return reading(__func__, device, "max_clock", khz / 1000, clock);
 }
 
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* currLinkGen) {

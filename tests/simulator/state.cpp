@@ -46,11 +46,24 @@ Machine* load() {
         loaded->gpus.push_back(make_gpu(spec, static_cast<int>(loaded->gpus.size()), false));
     }
     for (const Gpu& parent : std::vector(loaded->gpus)) {
+        int instance = 0;
+        int room = 0;
         for (const Json& entry : parent.spec.value("slices", Json::array())) {
             Json spec = parent.spec;
             spec.merge_patch({{"slices", nullptr}, {"nvml", nullptr}});
             spec.merge_patch(entry);
             loaded->gpus.push_back(make_gpu(spec, parent.index, true));
+            // "2c.3g.71gb" takes two of the three compute slices of a GPU instance.
+            const std::string profile = spec.value("name", "");
+            const std::size_t mark = profile.find("c.");
+            const bool part = mark != std::string::npos && mark > 0 && mark + 2 < profile.size();
+            const int taken = part ? profile[mark - 1] - '0' : 0;
+            if (!part || taken > room) {
+                ++instance;
+                room = part ? profile[mark + 2] - '0' : 0;
+            }
+            room -= taken;
+            loaded->gpus.back().gpu_instance = spec.value("gpu_instance", instance);
         }
     }
     return loaded;
@@ -148,8 +161,11 @@ int retain(Gpu& gpu) {
     static std::uint64_t last_id = 0;
     if (gpu.context_id != 0) return cudaSuccess;
     const int mode = gpu.attributes[cudaDevAttrComputeMode];
+    // Under MPS the one process is the server, which takes any number of clients.
+    const bool mps =
+        machine().spec.value("files", Json::object()).contains("/tmp/nvidia-mps/control");
     if (mode == cudaComputeModeProhibited ||
-        (mode == cudaComputeModeExclusiveProcess && gpu.spec.contains("processes"))) {
+        (mode == cudaComputeModeExclusiveProcess && gpu.spec.contains("processes") && !mps)) {
         return cudaErrorDevicesUnavailable;
     }
     gpu.context_id = ++last_id;
@@ -168,9 +184,16 @@ int enter_context(const char* name, const std::function<int(Gpu&)>& body) {
     });
 }
 
+std::string digits_of(const std::string& uuid) {
+    std::string digits;
+    for (const char c : uuid.substr(uuid.starts_with("GPU-") || uuid.starts_with("MIG-") ? 4 : 0)) {
+        if (c != '-' && digits.size() < 32) digits += static_cast<char>(std::tolower(c));
+    }
+    return digits;
+}
+
 void copy_uuid(const Gpu& gpu, char* bytes) {
-    std::string digits = gpu.text("uuid").substr(4);
-    std::erase(digits, '-');
+    const std::string digits = digits_of(gpu.text("uuid"));
     for (std::size_t i = 0; i < 16; ++i) {
         bytes[i] = static_cast<char>(std::stoi(digits.substr(2 * i, 2), nullptr, 16));
     }

@@ -22,6 +22,8 @@ struct Gpu {
     /// Position of the physical GPU in the machine file.
     int index = 0;
     bool is_slice = false;
+    /// Slices of one GPU with the same number are compute instances of one GPU instance.
+    int gpu_instance = 0;
     std::map<int, int> attributes;
     /// 0 while it has no context.
     std::uint64_t context_id = 0;
@@ -72,6 +74,8 @@ int retain(Gpu& gpu);
 /// thread has none.
 int enter_context(const char* name, const std::function<int(Gpu&)>& body);
 
+/// Of a UUID or the start of one, in lower case.
+std::string digits_of(const std::string& uuid);
 void copy_uuid(const Gpu& gpu, char* bytes);
 /// A "name_hex" entry stands in for a name that JSON cannot hold.
 void copy_name(const Gpu& gpu, char* out, std::size_t size);

@@ -8,14 +8,6 @@
 namespace simulator {
 namespace {
 
-std::string digits_of(const std::string& uuid) {
-    std::string digits;
-    for (const char c : uuid.substr(4)) {
-        if (c != '-' && digits.size() < 32) digits += static_cast<char>(std::tolower(c));
-    }
-    return digits;
-}
-
 Gpu* by_uuid(const std::string& token, Machine& machine) {
     if (token.size() <= 4 || (!token.starts_with("GPU-") && !token.starts_with("MIG-")))
         return nullptr;
@@ -35,13 +27,22 @@ Gpu* by_number(const std::string& token, const std::vector<Gpu*>& all) {
     return end != token.c_str() && number < all.size() ? all[number] : nullptr;
 }
 
-/// A GPU in MIG mode stands for its first slice.
-Gpu* usable(Gpu* gpu, Machine& machine) {
-    if (!gpu->spec.contains("slices")) return gpu;
-    const auto slice = std::ranges::find_if(machine.gpus, [&](const Gpu& other) {
-        return other.is_slice && other.index == gpu->index;
-    });
-    return slice == machine.gpus.end() ? nullptr : &*slice;
+/// NVIDIA's MIG guide: CUDA lists one compute instance of each GPU instance, the first. Before
+/// driver 570 it lists a single one, and then no other GPU.
+std::vector<Gpu*> listed(const std::vector<Gpu*>& chosen, Machine& machine) {
+    std::vector<Gpu*> visible;
+    std::set<std::pair<int, int>> instances;
+    for (const Gpu* named : chosen) {
+        for (Gpu& gpu : machine.gpus) {
+            const bool meant = named->spec.contains("slices")
+                                   ? gpu.is_slice && gpu.index == named->index
+                                   : &gpu == named;
+            if (!meant || !instances.emplace(gpu.index, gpu.gpu_instance).second) continue;
+            if (gpu.is_slice && machine.cuda_version() < 12080) return {&gpu};
+            visible.push_back(&gpu);
+        }
+    }
+    return visible;
 }
 
 }  // namespace
@@ -74,12 +75,7 @@ int choose_visible(Machine& machine) {
             chosen.push_back(gpu);
         }
     }
-    for (Gpu* gpu : chosen) {
-        if (Gpu* seen = usable(gpu, machine)) machine.visible.push_back(seen);
-    }
-    const auto slice = std::ranges::find(machine.visible, true, &Gpu::is_slice);
-    if (slice != machine.visible.end() && machine.cuda_version() < 12080)
-        machine.visible = {*slice};  // Before driver 570.
+    machine.visible = listed(chosen, machine);
     return machine.visible.empty() ? cudaErrorNoDevice : cudaSuccess;
 }
 
