@@ -3,6 +3,7 @@
 #include "support/annotated.hpp"
 #include "support/callbacks.hpp"
 #include "support/classes.hpp"
+#include "support/lease_warning.hpp"
 #include "support/unclaimed_errors.hpp"
 #include "topics.hpp"
 
@@ -66,6 +67,7 @@ CUDAAccel* make_accel(const Annotated<"int | str | None">& mask,
     } else if (!mask.is_none()) {
         filter.device_mask = py::module_::import("builtins").attr("hex")(mask).cast<std::string>();
     }
+    if (mask.is_none() && no_cuda != true) warn_if_any_is_unleased("CUDAAccel");
     return without_gil([&] { return new CUDAAccel(filter, OnInterrupt::leave); });
 }
 

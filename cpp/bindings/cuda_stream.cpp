@@ -1,6 +1,7 @@
 #include "mrcudapy/cuda_stream.hpp"
 
 #include "support/classes.hpp"
+#include "support/lease_warning.hpp"
 #include "topics.hpp"
 
 namespace mrcudapy::bindings {
@@ -12,6 +13,7 @@ void bind_cuda_stream(py::module_& module) {
         "Pass it as `stream=`, here or to another library. Work that is queued on it still runs\n"
         "after it is dropped.")
         .def(py::init([](const std::optional<DeviceLike>& device) {
+                 if (!device) warn_if_default_is_unleased("CudaStream");
                  return without_gil([&] { return new CudaStream(resolve(device)); });
              }),
              "device"_a = py::none(), "On `device`, else the current one, else 0. Cost: use.")

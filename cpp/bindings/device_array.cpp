@@ -3,6 +3,7 @@
 #include "memory/dlpack.hpp"
 #include "memory/dtype_kinds.hpp"
 #include "support/classes.hpp"
+#include "support/lease_warning.hpp"
 #include "support/numpy_dtypes.hpp"
 #include "support/stream_like.hpp"
 #include "support/transfers.hpp"
@@ -157,6 +158,7 @@ void bind_device_array(py::module_& module) {
                const Stream named = stream_from(stream);
                const ElementType type = element_type_from(dtype);
                const Shape sizes = narrow<std::int64_t>(as_list(shape), "shape");
+               if (!device && stream.is_none()) warn_if_default_is_unleased("DeviceArray.empty");
                return without_gil(
                    [&] { return DeviceArray::empty(sizes, type, resolve(device), named); });
            },

@@ -58,8 +58,9 @@ void bind_errors(py::module_& module) {
            "A kernel could not be compiled. `log` is the compiler's output.",
            py::dict("log"_a = ""));
     define(module, "SelectionError", bases(PyExc_RuntimeError),
-           "No set of GPUs meets the requirements. `reasons` says why, by UUID.",
-           py::dict("reasons"_a = py::dict()));
+           "No set of GPUs meets the requirements. `reasons` says why, by UUID.\n\n"
+           "`waiting_can_help` is true if the machine would do with other jobs gone.",
+           py::dict("reasons"_a = py::dict(), "waiting_can_help"_a = false));
     define(module, "RetryTile", bases(PyExc_RuntimeError),
            "Raise it in a tile's function to have the tile tried on another device.");
     interop::register_errors();

@@ -33,9 +33,9 @@ void def_to_dicts() {
 
 void bind_json() {
     def_to_dicts<Machine, Gpu, GpuStatus, GpuProcess, FailedGpu, Evidence, Figure, Measurement,
-                 PeerCheck, PeerReport, Finding, Diagnosis, LeaseHolder, GpuHealth, Xid, Unchecked,
-                 Nic, Mismatch, SelfTest, CodeImage, CodeUnits, CodeFile, CodeFit, GenerationFit,
-                 GpuCode>();
+                 PeerCheck, PeerReport, Finding, Diagnosis, LeaseHolder, LeaseWaiter, GpuHealth,
+                 Xid, Unchecked, Nic, Mismatch, SelfTest, CodeImage, CodeUnits, CodeFile, CodeFit,
+                 GenerationFit, GpuCode>();
 }
 
 }  // namespace mrcudapy::bindings

@@ -45,7 +45,7 @@ KernelArg from_python(const py::handle& value, Stream stream) {
             return from_python(plain, stream);
     }
     throw py::type_error(py::str("a kernel takes device arrays, numbers, bytes and None, not {}")
-                             .format(py::type::handle_of(value).attr("__name__")));
+                             .format(type_name_of(value)));
 }
 
 std::vector<KernelArg> from_python(const py::tuple& values, Stream stream) {

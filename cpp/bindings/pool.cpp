@@ -2,6 +2,7 @@
 #include "support/annotated.hpp"
 #include "support/callbacks.hpp"
 #include "support/classes.hpp"
+#include "support/lease_warning.hpp"
 #include "support/unclaimed_errors.hpp"
 #include "topics.hpp"
 
@@ -91,6 +92,7 @@ void bind_pool(py::module_& module) {
         "cancels the job and reaches the caller. Like daemon threads, they do not delay exit.",
         py::dynamic_attr())
         .def(py::init([](const std::optional<DeviceList>& chosen, const Integer& workers) {
+                 if (!chosen) warn_if_any_is_unleased("DevicePool");
                  return without_gil([&] {
                      return new DevicePool(chosen ? resolve(*chosen) : devices(),
                                            workers.as<int>("workers_per_device"),

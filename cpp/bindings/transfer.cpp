@@ -1,4 +1,5 @@
 #include "support/classes.hpp"
+#include "support/lease_warning.hpp"
 #include "support/numpy_arrays.hpp"
 #include "support/stream_like.hpp"
 #include "support/task_options.hpp"
@@ -43,6 +44,7 @@ Annotated<"DeviceArray | CudaArray"> upload_from(
         throw py::type_error(
             "records are only stored. Make a NumPy array of that dtype, and upload it");
     if (target == DType::record) view.record = type;
+    if (!device && stream.is_none()) warn_if_default_is_unleased("upload");
     return py::cast(
         with_options([&] { return upload(view, resolve(device), target, named, wait); }));
 }
@@ -87,6 +89,7 @@ void bind_transfer(py::module_& module) {
                 const ElementType type = element_type_from(dtype);
                 const py::dtype made = numpy_dtype(type);
                 const Shape sizes = narrow<std::int64_t>(as_list(shape), "shape");
+                if (!device) warn_if_default_is_unleased("pinned_empty");
                 return py::object(to_numpy(
                     without_gil([&] { return PinnedArray(sizes, type, resolve(device)); }), made));
             },

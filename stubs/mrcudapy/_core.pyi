@@ -169,6 +169,7 @@ __all__ = [
     "Kernel",
     "Lease",
     "LeaseHolder",
+    "LeaseWaiter",
     "LinkPath",
     "Linkage",
     "Machine",
@@ -197,6 +198,7 @@ __all__ = [
     "Visibility",
     "Worker",
     "Xid",
+    "bind_rank",
     "capture",
     "check",
     "cudaDeviceCanAccessPeer",
@@ -216,6 +218,7 @@ __all__ = [
     "isCudaAvailable",
     "lease",
     "lease_holders",
+    "lease_waiters",
     "maxBufferSize",
     "maxBufferSizeAlignedByBlock",
     "measure",
@@ -340,9 +343,12 @@ class CompileError(RuntimeError):
     log: str
 
 class SelectionError(RuntimeError):
-    """No set of GPUs meets the requirements. `reasons` says why, by UUID."""
+    """No set of GPUs meets the requirements. `reasons` says why, by UUID.
+
+    `waiting_can_help` is true if the machine would do with other jobs gone."""
 
     reasons: dict[str, list[str]]
+    waiting_can_help: bool
 
 class RetryTile(RuntimeError):
     """Raise it in a tile's function to have the tile tried on another device."""
@@ -713,7 +719,7 @@ class GpuCode(metaclass=_Bound):
     For example, `GpuCode.of_package('torch').fit(scan().visible[0]).coverage`."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
-    __match_args__ = ("name", "files", "missing")
+    __match_args__ = ("name", "files", "missing", "compiled")
 
     @staticmethod
     def of_package(name: str) -> GpuCode:
@@ -747,6 +753,10 @@ class GpuCode(metaclass=_Bound):
     @property
     def architectures(self) -> list[str]:
         """Every image in the files that decide its coverage, once, in order of capability."""
+
+    @property
+    def compiled(self) -> bool:
+        """False if there was nothing to read but scripts and data."""
 
     @property
     def files(self) -> list[CodeFile]:
@@ -2076,6 +2086,9 @@ class Gpu(metaclass=_Bound):
         "nics",
         "measurement_error",
         "self_test",
+        "gpu_instance_id",
+        "mps",
+        "cached_memory",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -2142,6 +2155,10 @@ class Gpu(metaclass=_Bound):
         """CUDA's attributes, which `capture()` reads."""
 
     @property
+    def cached_memory(self) -> int | None:
+        """The bytes of its used memory that are the host's page cache, as on Grace."""
+
+    @property
     def compute_capability(self) -> tuple[int, int]:
         """(major, minor)."""
 
@@ -2174,6 +2191,10 @@ class Gpu(metaclass=_Bound):
         """'NVML', or 'MemAvailable' if it shares the host's memory."""
 
     @property
+    def gpu_instance_id(self) -> int | None:
+        """For a MIG slice. Slices of one parent with the same id share their memory."""
+
+    @property
     def health(self) -> GpuHealth | None:
         """The readings that `faults` judges."""
 
@@ -2204,6 +2225,10 @@ class Gpu(metaclass=_Bound):
     @property
     def mig_enabled(self) -> bool | None:
         """Whether it is in MIG mode, in which CUDA sees only its slices. None for a slice."""
+
+    @property
+    def mps(self) -> bool | None:
+        """Whether the process that scanned reaches it through MPS."""
 
     @property
     def name(self) -> str:
@@ -2293,6 +2318,7 @@ class Evidence(metaclass=_Bound):
         "peermem_loaded",
         "ib_umad_loaded",
         "other_xids",
+        "same_boards",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -2374,6 +2400,10 @@ class Evidence(metaclass=_Bound):
     @property
     def runtime_version(self) -> tuple[int, int] | None:
         """The CUDA runtime that was tried."""
+
+    @property
+    def same_boards(self) -> bool | None:
+        """Whether the GPUs have one name, maker and top clock, so CUDA keeps their order."""
 
     @property
     def uvm_module_loaded(self) -> bool | None:
@@ -2664,27 +2694,137 @@ class LeaseHolder(metaclass=_Bound):
     """A process that has leased a GPU."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
-    __match_args__ = ("pid", "share", "user", "command")
+    __match_args__ = (
+        "pid",
+        "share",
+        "user",
+        "command",
+        "command_line",
+        "label",
+        "since",
+        "count",
+        "request",
+    )
 
     def __eq__(self, other: object, /) -> bool: ...
     def to_dict(self) -> dict[str, object]:
         """Its fields as plain data, spelled as in a snapshot."""
 
     @property
+    def age_s(self) -> float | None:
+        """The seconds from `since` until now."""
+
+    @property
     def command(self) -> str | None:
         """Its program's name, likewise."""
+
+    @property
+    def command_line(self) -> str | None:
+        """Its program and arguments, likewise."""
+
+    @property
+    def count(self) -> int | None:
+        """How many GPUs it asked for. None for version 0.1."""
+
+    @property
+    def label(self) -> str | None:
+        """What it called itself, if anything."""
 
     @property
     def pid(self) -> int | None:
         """As its own container numbers it. None for another program's lock."""
 
     @property
+    def request(self) -> str | None:
+        """All that it asked for, for people to read."""
+
+    @property
     def share(self) -> int:
         """The most holders that it allows."""
 
     @property
+    def since(self) -> float | None:
+        """When it was granted, as `time.time()`. None for version 0.1."""
+
+    @property
     def user(self) -> str | None:
         """Known if that process can be seen from here."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class LeaseWaiter(metaclass=_Bound):
+    """A request that waits for a lease."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "pid",
+        "share",
+        "user",
+        "command",
+        "command_line",
+        "label",
+        "since",
+        "count",
+        "request",
+        "uuids",
+        "stopped",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def age_s(self) -> float:
+        """The seconds from `since` until now."""
+
+    @property
+    def command(self) -> str | None:
+        """Its program's name, likewise."""
+
+    @property
+    def command_line(self) -> str | None:
+        """Its program and arguments, likewise."""
+
+    @property
+    def count(self) -> int:
+        """How many GPUs it asks for."""
+
+    @property
+    def label(self) -> str | None:
+        """What it called itself, if anything."""
+
+    @property
+    def pid(self) -> int:
+        """As its own container numbers it."""
+
+    @property
+    def request(self) -> str:
+        """All that it asks for, for people to read."""
+
+    @property
+    def share(self) -> int:
+        """The most holders that it will allow."""
+
+    @property
+    def since(self) -> float:
+        """When it began to wait, as `time.time()`."""
+
+    @property
+    def stopped(self) -> bool:
+        """If so it keeps its place, but others pass it."""
+
+    @property
+    def user(self) -> str | None:
+        """Known if that process can be seen from here."""
+
+    @property
+    def uuids(self) -> list[str]:
+        """The GPUs that it could use, which no later request may take. Empty while it is
+        stopped, or waits for something other than leases."""
 
     def __init__(
         self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
@@ -2701,6 +2841,10 @@ class Lease(metaclass=_Bound):
 
     def release(self) -> None:
         """Repeating is harmless. In a forked child, it leaves the parent's hold alone."""
+
+    @property
+    def devices(self) -> list[Device]:
+        """Their handles in this process, to pass as `device`. Cost: describe."""
 
     @property
     def environ(self) -> dict[str, str]:
@@ -3369,6 +3513,19 @@ class CUDAAccel(metaclass=_Bound):
     def skipped(self) -> list[SkippedDevice]:
         """Those left out, and why."""
 
+def bind_rank(local_rank: int | None = None, machine: Machine | None = None) -> Gpu:
+    """The GPU for one process of a parallel job. Moves the process near it. Cost: survey.
+
+    Rank i gets the i-th visible GPU, or the only one if the launcher has narrowed the mask.
+    It leases nothing, and leaves the mask and the current device alone.
+
+    Args:
+        local_rank: By default, the one that torchrun, Open MPI, MPICH or Slurm has set.
+        machine: A result of `scan`, to save taking another.
+
+    Raises:
+        ValueError: If there is no rank, or there are more ranks than GPUs."""
+
 def capture(timeout: float = 30.0) -> Machine:
     """`scan()`, plus status, CUDA's own view and evidence, all from the helper. Cost: survey.
 
@@ -3492,14 +3649,39 @@ def get_options(opt: str | collections.abc.Iterable[str] = "all") -> dict[str, s
 def isCudaAvailable() -> bool:
     """Whether device 0 can be described and is fit. Never raises. Cost: describe."""
 
-def lease(need: Requirements | None = None, timeout: float = 0.0, share: int = 1) -> Lease:
+def lease(
+    need: Requirements | None = None,
+    timeout: float = 0.0,
+    share: int = 1,
+    *,
+    label: str = "",
+    on_wait: collections.abc.Callable[[int], object] | None = None,
+) -> Lease:
     """Select and reserve in one step, all or nothing. Cost: survey.
 
-    `share` is the most holders that each GPU may have. Raises SelectionError after `timeout`
-    seconds, or at once if waiting cannot help."""
+    Requests that wait are served in the order in which they came.
+
+    Args:
+        need: What the job needs. By default, any one healthy GPU.
+        timeout: How many seconds to wait. It may be `math.inf`.
+        share: The most holders that each GPU may have, from 1 to 64.
+        label: Up to 120 bytes, which `mrcudapy queue` shows to every user.
+        on_wait: Called with the number of waiters ahead, when the wait starts and moves.
+
+    Raises:
+        SelectionError: After `timeout`, or at once if waiting cannot help."""
 
 def lease_holders(gpu: DeviceLike) -> list[LeaseHolder]:
     """Who holds a GPU now. Cost: survey."""
+
+def lease_waiters(machine: Machine | None = None) -> list[LeaseWaiter]:
+    """Who waits for a lease, in order of service. Cost: survey.
+
+    Args:
+        machine: A result of `scan`, to save taking another.
+
+    Raises:
+        SnapshotError: If `machine` came from a snapshot."""
 
 def maxBufferSize(availableBytes: int, elementCount: int, elementBytes: int) -> int:
     """How many of the elements fit."""

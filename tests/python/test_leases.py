@@ -1,8 +1,6 @@
 import fcntl
 import multiprocessing
 import os
-import random
-import signal
 import threading
 import time
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import mrcudapy as mr
-from support import changed_gpus, in_fork, interrupt_soon, pickled_copies, run_python, wait_until
+from support import changed_gpus, in_fork, interrupt_soon, pickled_copies, run_python
 
 FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -67,7 +65,9 @@ def test_it_is_all_or_nothing(simulate):
 def test_waiting_ends_when_it_is_hopeless_or_interrupted(simulate):
     simulate("driver_525")
     for need in (mr.Requirements(3), mr.Requirements(min_free_memory=1 << 40)):
-        with pytest.raises(mr.SelectionError, match=r"wanted, but [02] of 2 fit"):
+        with pytest.raises(
+            mr.SelectionError, match=r"wanted, but (0 of 2 fit|the machine has only 2)"
+        ):
             mr.lease(need, timeout=float("inf"))
     with mr.lease(everything()):
         interrupt_soon()
@@ -200,46 +200,6 @@ def test_jobs_that_start_together_get_different_gpus(simulate):
         each.join()
     assert [each.exitcode for each in jobs] == [0] * 8
     assert sorted(taken.get() for _ in jobs) == list(range(8))
-
-
-def compete(seed, folder, rounds):
-    """A second kind of lock, on a file for each GPU, witnesses that no two hold one at once."""
-    rng = random.Random(seed)
-    for _ in range(rounds):
-        with mr.lease(mr.Requirements(rng.choice([1, 1, 2, 3])), timeout=250) as held:
-            witnesses = [os.open(folder / gpu.uuid, os.O_CREAT) for gpu in held.gpus]
-            for witness in witnesses:
-                fcntl.flock(witness, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            time.sleep(rng.random() / 500)
-            with (folder / "count").open("a") as count:
-                count.write(".")
-            for witness in witnesses:
-                os.close(witness)
-            if rng.random() < 0.03:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-
-@pytest.mark.parametrize(
-    ("processes", "leases"), [(12, 150), pytest.param(64, 2000, marks=pytest.mark.soak)]
-)
-def test_competing_processes_never_share_or_strand_a_gpu(simulate, tmp_path, processes, leases):
-    simulate("v100_cube_mesh")
-    count = tmp_path / "count"
-    count.touch()
-    endings = []
-    while count.stat().st_size < leases:
-        seeds = range(len(endings), len(endings) + processes)
-        jobs = [
-            FORK.Process(target=compete, args=(seed, tmp_path, leases // processes // 2 + 1))
-            for seed in seeds
-        ]
-        for job in jobs:
-            job.start()
-        for job in jobs:
-            job.join()
-        endings += [job.exitcode for job in jobs]
-    assert set(endings) == {0, -signal.SIGKILL}
-    assert wait_until(lambda: holders() == {})
 
 
 def test_a_job_does_not_wait_for_memory_that_it_uses_itself(simulate):

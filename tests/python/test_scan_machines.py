@@ -92,7 +92,7 @@ def test_a_slice_has_its_own_memory(simulate):
     simulate("mig", gpus=changed_gpus("mig", unreadable))
     machine = mr.scan()
     parent, first, second = machine.gpus
-    assert machine.visible == [first]
+    assert machine.visible == [first, second]
     assert (first.total_memory, first.free_memory, first.parent_uuid) == (
         10200547328,
         10200547328,

@@ -28,11 +28,14 @@ void make_generic(const py::object& cls) {
         py::reinterpret_steal<py::object>(PyClassMethod_New(alias.ptr()));
 }
 
+std::string type_name_of(const py::handle& value) {
+    return py::str(py::type::handle_of(value).attr("__name__"));
+}
+
 py::str repr_of(const py::handle& self, const std::vector<const char*>& names) {
     py::list parts;
     for (const char* name : names) parts.append(py::str("{}={!r}").format(name, self.attr(name)));
-    return py::str("{}({})").format(py::type::handle_of(self).attr("__name__"),
-                                    py::str(", ").attr("join")(parts));
+    return py::str("{}({})").format(type_name_of(self), py::str(", ").attr("join")(parts));
 }
 
 std::string capitals(std::string_view name) {

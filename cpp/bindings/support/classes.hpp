@@ -28,6 +28,8 @@ void make_generic(const py::object& cls);
 /// "Name(a=1, b=2)", from attributes of `self`.
 py::str repr_of(const py::handle& self, const std::vector<const char*>& names);
 
+std::string type_name_of(const py::handle& value);
+
 std::string capitals(std::string_view name);
 
 template <class T, class... Options>

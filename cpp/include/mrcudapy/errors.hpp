@@ -69,14 +69,19 @@ class MRCUDAPY_API SelectionError : public std::runtime_error {
 public:
     using Reasons = std::map<std::string, std::vector<std::string>>;
 
-    SelectionError(const std::string& message, Reasons reasons)
-        : std::runtime_error(message), reasons_(std::move(reasons)) {}
+    SelectionError(const std::string& message, Reasons reasons, bool waiting_can_help = false)
+        : std::runtime_error(message),
+          reasons_(std::move(reasons)),
+          waiting_can_help_(waiting_can_help) {}
 
     /// Why each GPU was rejected, by UUID.
     const Reasons& reasons() const noexcept { return reasons_; }
+    /// Whether the machine would do with other jobs gone, or could not be read this time.
+    bool waiting_can_help() const noexcept { return waiting_can_help_; }
 
 private:
     Reasons reasons_;
+    bool waiting_can_help_;
 };
 
 /// Thrown by a tile's function to have the tile tried on another device.

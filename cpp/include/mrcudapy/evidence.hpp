@@ -42,6 +42,8 @@ struct Evidence {
     std::optional<bool> ib_umad_loaded;
     /// In the kernel log, for addresses at which there is no working GPU.
     std::optional<std::vector<Xid>> other_xids;
+    /// Whether the GPUs have one name, maker and top clock, so that CUDA keeps them in PCI order.
+    std::optional<bool> same_boards;
 
     bool operator==(const Evidence&) const = default;
 };

@@ -61,6 +61,12 @@ struct MRCUDAPY_API Gpu {
     /// Set by Machine::with_results().
     std::optional<std::string> measurement_error;
     std::optional<SelfTest> self_test;
+    /// For a MIG slice. Slices of one parent with the same id share their memory.
+    std::optional<int> gpu_instance_id;
+    /// Whether the process that scanned reaches it through MPS.
+    std::optional<bool> mps;
+    /// The part of its used memory that is the host's page cache, as on Grace.
+    std::optional<std::uint64_t> cached_memory;
 
     /// The errors that make it unfit, judged from this record. What is unknown is no fault.
     std::vector<Finding> faults() const;

@@ -9,8 +9,9 @@
 
 namespace mrcudapy {
 
-/// `need.count` visible GPUs, by ordinal. Prefers idle ones, then the best-linked group, then the
-/// most free memory. On a live machine it skips leased GPUs, but reserves nothing.
+/// `need.count` visible GPUs, by ordinal. Prefers idle ones, then the best-linked group, then one
+/// NUMA node, then the most free memory. On a live machine it skips GPUs that are leased or waited
+/// for, but reserves nothing.
 /// Throws SelectionError, with a reason for each GPU. Cost: survey.
 MRCUDAPY_API std::vector<Gpu> select(const Requirements& need, const Machine& machine);
 MRCUDAPY_API std::vector<Gpu> select(const Requirements& need = {});

@@ -29,6 +29,10 @@ std::size_t uuid_marker_size(std::string_view text) {
     return head == "gpu-" || head == "mig-" ? head.size() : 0;
 }
 
+std::string with_uuid_marker(const std::string& uuid) {
+    return uuid_marker_size(uuid) == 0 && uuid_digits(uuid).size() == 32 ? "GPU-" + uuid : uuid;
+}
+
 std::string uuid_digits(std::string_view text) {
     std::string digits = lower(text.substr(uuid_marker_size(text)));
     std::erase(digits, '-');

@@ -16,6 +16,9 @@ bool looks_like_uuid(std::string_view text);
 /// The length of the "GPU-" or "MIG-" that starts `text`, in any case; 0 if there is none.
 std::size_t uuid_marker_size(std::string_view text);
 
+/// Jetson's NVML leaves out the "GPU-" that CUDA needs. This puts it back.
+std::string with_uuid_marker(const std::string& uuid);
+
 /// The lower-case hexadecimal digits of a UUID or a prefix of one, with or without "GPU-" or
 /// "MIG-". Empty if `text` is neither.
 std::string uuid_digits(std::string_view text);

@@ -21,8 +21,18 @@ nvmlReturn_t start_nvml() {
     return NVML(nvmlInit_v2)();
 }
 
+nvmlReturn_t find_nvml_handle(const std::string& uuid, nvmlDevice_t& handle) {
+    const auto find = NVML(nvmlDeviceGetHandleByUUID);
+    const nvmlReturn_t code = find(uuid.c_str(), &handle);
+    // Jetson knows its GPU only without the marker.
+    const bool bare = code != NVML_SUCCESS && uuid.starts_with("GPU-") &&
+                      find(uuid.substr(4).c_str(), &handle) == NVML_SUCCESS;
+    return bare ? NVML_SUCCESS : code;
+}
+
 nvmlDevice_t nvml_handle(const std::string& uuid) {
-    return NVML(nvmlDeviceGetHandleByUUID).read<nvmlDevice_t>(uuid.c_str()).value_or(nullptr);
+    nvmlDevice_t handle = nullptr;
+    return find_nvml_handle(uuid, handle) == NVML_SUCCESS ? handle : nullptr;
 }
 
 std::optional<std::string> pci_address(const std::optional<nvmlPciInfo_t>& info) {

@@ -43,6 +43,7 @@ private:
 /// Starts NVML unless it runs already in this process; a forked child starts it afresh.
 nvmlReturn_t start_nvml();
 
+nvmlReturn_t find_nvml_handle(const std::string& uuid, nvmlDevice_t& handle);
 /// Null if NVML does not know the UUID.
 nvmlDevice_t nvml_handle(const std::string& uuid);
 

@@ -83,6 +83,11 @@ struct Fields<Gpu> {
         field("measurement_error", &T::measurement_error,
               "Why it could not be measured. Set by `with_results`."),
         added_field("self_test", &T::self_test, "Set by `Machine.with_results`."),
+        field("gpu_instance_id", &T::gpu_instance_id,
+              "For a MIG slice. Slices of one parent with the same id share their memory."),
+        field("mps", &T::mps, "Whether the process that scanned reaches it through MPS."),
+        field("cached_memory", &T::cached_memory,
+              "The bytes of its used memory that are the host's page cache, as on Grace."),
     };
 
     static void migrate(Gpu& gpu) {
@@ -129,6 +134,8 @@ struct Fields<Evidence> {
         field("ib_umad_loaded", &T::ib_umad_loaded, "Whether ib_umad is loaded."),
         added_field("other_xids", &T::other_xids,
                     "In the kernel log, where there is no working GPU."),
+        field("same_boards", &T::same_boards,
+              "Whether the GPUs have one name, maker and top clock, so CUDA keeps their order."),
     };
 };
 

@@ -108,7 +108,7 @@ std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle) {
 GpuStatus read_status(const Gpu& gpu) {
     if (start_nvml() != NVML_SUCCESS) return {};
     nvmlDevice_t own = nullptr;
-    const nvmlReturn_t found = NVML(nvmlDeviceGetHandleByUUID)(gpu.uuid.c_str(), &own);
+    const nvmlReturn_t found = find_nvml_handle(gpu.uuid, own);
     if (found == NVML_ERROR_NOT_FOUND && gpu.index) {
         throw DeviceNotFoundError(
             cudaErrorInvalidDevice,

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "os/cgroup.hpp"
@@ -13,6 +14,20 @@ CpuSet CpuSet::of_this_thread() {
     CpuSet cpus;
     sched_getaffinity(0, sizeof cpus.set_, &cpus.set_);
     return cpus;
+}
+
+void CpuSet::narrow_all_threads(const std::vector<int>& cpus) {
+    std::vector<pid_t> threads{0};
+    std::error_code ignored;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored))
+        threads.push_back(
+            static_cast<pid_t>(parse_unsigned(task.path().filename().string()).value_or(0)));
+    for (const pid_t thread : threads) {
+        CpuSet allowed;
+        if (sched_getaffinity(thread, sizeof allowed.set_, &allowed.set_) != 0) continue;
+        const CpuSet near = allowed.narrowed_to(cpus);
+        sched_setaffinity(thread, sizeof near.set_, &near.set_);
+    }
 }
 
 CpuSet CpuSet::narrowed_to(const std::vector<int>& cpus) const {

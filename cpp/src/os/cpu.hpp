@@ -12,6 +12,8 @@ namespace mrcudapy::detail {
 class CpuSet {
 public:
     static CpuSet of_this_thread();
+    /// Keeps each thread of the process to those of its CPUs that are among `cpus`, if any is.
+    static void narrow_all_threads(const std::vector<int>& cpus);
 
     /// Those among `cpus`; or all, if none is.
     CpuSet narrowed_to(const std::vector<int>& cpus) const;

@@ -18,6 +18,16 @@ std::string pci_file(const std::string& pci_bus_id, std::string_view name) {
     return read_system_file(cat(pci_folder(pci_bus_id), "/", name)).value_or("");
 }
 
+std::optional<std::uint64_t> meminfo_entry(const std::string& path, std::string_view key) {
+    const std::string info = read_system_file(path).value_or("");
+    for (const std::string_view line : split(info, '\n')) {
+        const auto parts = split(line, ':');
+        if (parts.size() != 2 || split(parts[0], ' ').back() != key) continue;
+        if (const auto kib = parse_unsigned(split(trim(parts[1]), ' ')[0])) return *kib * 1024;
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 std::string host_name() {
@@ -35,13 +45,11 @@ std::string utc_now() {
 }
 
 std::optional<std::uint64_t> available_host_memory() {
-    const std::string info = read_system_file("/proc/meminfo").value_or("");
-    for (const std::string_view line : split(info, '\n')) {
-        const auto parts = split(line, ':');
-        if (parts.size() != 2 || parts[0] != "MemAvailable") continue;
-        if (const auto kib = parse_unsigned(split(trim(parts[1]), ' ')[0])) return *kib * 1024;
-    }
-    return std::nullopt;
+    return meminfo_entry("/proc/meminfo", "MemAvailable");
+}
+
+std::optional<std::uint64_t> cached_memory_of_node(unsigned node) {
+    return meminfo_entry(cat("/sys/devices/system/node/node", node, "/meminfo"), "FilePages");
 }
 
 std::string pci_folder(const std::string& pci_bus_id) {

@@ -17,6 +17,9 @@ std::string utc_now();
 /// Memory that can be had without swapping, page cache included.
 std::optional<std::uint64_t> available_host_memory();
 
+/// The page cache in one NUMA node.
+std::optional<std::uint64_t> cached_memory_of_node(unsigned node);
+
 /// Its folder in /sys.
 std::string pci_folder(const std::string& pci_bus_id);
 

@@ -34,7 +34,14 @@ std::optional<ProcessFacts> process_facts(const std::string& pid) {
     if (close == std::string::npos || open > close) return std::nullopt;
     const auto fields = split(std::string_view(line).substr(close), ' ');
     if (fields.size() <= 20) return std::nullopt;
-    return ProcessFacts{std::string(fields[20]), line.substr(open + 1, close - open - 1)};
+    return ProcessFacts{std::string(fields[20]), line.substr(open + 1, close - open - 1),
+                        fields[1] == "T" || fields[1] == "t"};
+}
+
+std::optional<std::string> command_line_of(int pid) {
+    const std::string arguments = read_system_file(cat("/proc/", pid, "/cmdline")).value_or("");
+    if (arguments.empty()) return std::nullopt;
+    return std::string(trim(join(split(arguments, '\0'), " ")));
 }
 
 std::optional<std::string> process_owner(int pid) {

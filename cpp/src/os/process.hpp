@@ -15,10 +15,15 @@ struct ProcessFacts {
     /// In clock ticks since boot. With the pid, it identifies a process.
     std::string started;
     std::string command;
+    /// By a signal or a debugger.
+    bool stopped = false;
 };
 
 /// `pid` is a number, or "self".
 std::optional<ProcessFacts> process_facts(const std::string& pid);
+
+/// Its arguments, with spaces between them.
+std::optional<std::string> command_line_of(int pid);
 
 /// The name of the user who owns a process, or else the user's number.
 std::optional<std::string> process_owner(int pid);

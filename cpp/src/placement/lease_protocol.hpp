@@ -5,32 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "mrcudapy/lease.hpp"
+#include "mrcudapy/gpu.hpp"
 #include "os/lock_folder.hpp"
+#include "os/process.hpp"
 
 // How processes agree on who holds a GPU, with no daemon and no file.
-//
-// A mark is a read lock on one byte offset of the lock folder (os/lock_folder.hpp). Read locks
-// never exclude each other, so the offset itself is the message. From the top, its 63 bits are:
-//
-//     29  the region: a hash of the GPU's UUID
-//      6  the holder's share, less one
-//     22  its pid
-//      6  a number that tells its holds apart
-//
-// To take a GPU, a process lists the marks in that region, adds its own, and lists them again. If
-// the shares no longer admit it, it withdraws. Two who race may both withdraw, but cannot both
-// stay.
-//
-// A job's children find its marks in MRCUDAPY_LEASE. They share those, and note which GPU each took
-// in a region of the job's own. Region 0 holds a hash of each holder's pid and start time, which
-// shows whether a pid means the same process in the reader's container.
-//
-// Every version of mrcudapy on a machine must agree on this, so it can never change.
+// docs/lease-protocol.md has the layout, on which every version on a machine must agree.
 
 namespace mrcudapy::detail {
-
-using Mark = std::int64_t;
 
 constexpr int max_share = 64;
 constexpr const char* lease_variable = "MRCUDAPY_LEASE";
@@ -52,11 +34,21 @@ Occupancy read_occupancy(const LockFolder& folder, const std::string& uuid);
 /// child would inherit; or nothing, and then the caller must clear its marks.
 std::optional<Mark> try_hold(const LockFolder& folder, const std::string& uuid, int share);
 
+int share_of(Mark hold);
+/// Empty for a foreign lock.
+std::optional<int> pid_of(Mark hold);
+/// Everyone's holds, this job's included.
+std::vector<Mark> holds_on(const LockFolder& folder, const std::string& uuid);
+
+/// The bytes that leases have asked to be free in this GPU's memory, which MIG slices may share.
+std::uint64_t promised_memory(const LockFolder& folder, const Gpu& gpu);
+/// Marks a promise, then looks again. False if there is no longer room for it.
+bool try_promise(const LockFolder& folder, const Gpu& gpu, std::uint64_t bytes);
+
 /// Lets others tell this process from one with the same pid in another container.
 void mark_identity(const LockFolder& folder);
-
-/// Everyone's, this job's included, by pid.
-std::vector<LeaseHolder> read_holders(const LockFolder& folder, const std::string& uuid);
+/// Empty unless the process that has this pid here is the one that marked its identity.
+std::optional<ProcessFacts> proven_process(const LockFolder& folder, int pid);
 
 /// "pid 7, pid 9"
 std::string holders_text(const Occupancy& occupancy);

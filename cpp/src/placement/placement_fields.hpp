@@ -37,6 +37,31 @@ struct Fields<LeaseHolder> {
         field("share", &T::share, "The most holders that it allows."),
         field("user", &T::user, "Known if that process can be seen from here."),
         field("command", &T::command, "Its program's name, likewise."),
+        field("command_line", &T::command_line, "Its program and arguments, likewise."),
+        field("label", &T::label, "What it called itself, if anything."),
+        field("since", &T::since, "When it was granted, as `time.time()`. None for version 0.1."),
+        field("count", &T::count, "How many GPUs it asked for. None for version 0.1."),
+        field("request", &T::request, "All that it asked for, for people to read."),
+    };
+};
+
+template <>
+struct Fields<LeaseWaiter> {
+    using T = LeaseWaiter;
+    static constexpr std::tuple list{
+        field("pid", &T::pid, "As its own container numbers it."),
+        field("share", &T::share, "The most holders that it will allow."),
+        field("user", &T::user, "Known if that process can be seen from here."),
+        field("command", &T::command, "Its program's name, likewise."),
+        field("command_line", &T::command_line, "Its program and arguments, likewise."),
+        field("label", &T::label, "What it called itself, if anything."),
+        field("since", &T::since, "When it began to wait, as `time.time()`."),
+        field("count", &T::count, "How many GPUs it asks for."),
+        field("request", &T::request, "All that it asks for, for people to read."),
+        field("uuids", &T::uuids,
+              "The GPUs that it could use, which no later request may take. Empty while it is\n"
+              "stopped, or waits for something other than leases."),
+        field("stopped", &T::stopped, "If so it keeps its place, but others pass it."),
     };
 };
 

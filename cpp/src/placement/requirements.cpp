@@ -1,5 +1,7 @@
 #include "placement/requirements.hpp"
 
+#include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "base/text.hpp"
@@ -18,11 +20,21 @@ constexpr std::uint64_t idle_limit = std::uint64_t{512} << 20U;
 /// Below any context.
 constexpr std::uint64_t empty_limit = std::uint64_t{64} << 20U;
 
+/// Its memory is also the host's, so the page cache lies there, and outlives any process.
+bool is_grace(const Gpu& gpu) {
+    return std::ranges::any_of(std::array{"GH200", "GB200", "GB300"}, [&](const char* model) {
+        return gpu.name.find(model) != std::string::npos;
+    });
+}
+
+/// By jobs. Empty if that cannot be told.
 std::optional<std::uint64_t> used_memory(const Gpu& gpu) {
     // Any other source, such as the host's free memory, says nothing about the GPU.
     if (!gpu.total_memory || !gpu.free_memory || gpu.free_memory_source.value_or("NVML") != "NVML")
         return std::nullopt;
-    return *gpu.total_memory - std::min(*gpu.free_memory, *gpu.total_memory);
+    if (!gpu.cached_memory && is_grace(gpu) && gpu.process_count == 0) return std::nullopt;
+    const std::uint64_t spare = *gpu.free_memory + gpu.cached_memory.value_or(0);
+    return *gpu.total_memory - std::min(spare, *gpu.total_memory);
 }
 
 void check_state(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
@@ -89,13 +101,29 @@ void check_build(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
 }  // namespace
 
 bool detail::is_exclusive(const Gpu& gpu) {
-    return gpu.compute_mode == ComputeMode::exclusive_process ||
-           gpu.compute_mode == ComputeMode::exclusive_thread;
+    return gpu.mps != true && (gpu.compute_mode == ComputeMode::exclusive_process ||
+                               gpu.compute_mode == ComputeMode::exclusive_thread);
 }
 
 bool detail::is_idle(const Gpu& gpu) {
     const auto used = used_memory(gpu);
-    return used ? *used < idle_limit && gpu.process_count.value_or(0) == 0 : gpu.process_count == 0;
+    const int servers = gpu.mps == true ? 1 : 0;
+    return used ? *used < idle_limit && gpu.process_count.value_or(0) <= servers
+                : gpu.process_count == 0;
+}
+
+std::string detail::describe(const Requirements& need, int share) {
+    std::vector<std::string> parts{counted(need.count, "GPU")};
+    if (need.min_free_memory > 0) parts.push_back(format_bytes(*need.min_free_memory) + " free");
+    if (need.idle) parts.emplace_back("idle");
+    if (need.min_compute_capability)
+        parts.push_back("capability " + to_string(*need.min_compute_capability));
+    if (need.cuda_version) parts.push_back("CUDA " + to_string(*need.cuda_version));
+    if (need.architectures || need.code) parts.emplace_back("able to run its code");
+    if (need.peer_access) parts.emplace_back("peer access");
+    if (!need.healthy) parts.emplace_back("healthy or not");
+    if (share > 1) parts.push_back(cat("shared by ", share));
+    return join(parts);
 }
 
 void Requirements::validate() const {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "mrcudapy/machine.hpp"
 #include "placement/lease_protocol.hpp"
+#include "placement/queue.hpp"
 #include "placement/requirements.hpp"
 
 namespace mrcudapy::detail {
@@ -11,8 +13,22 @@ namespace mrcudapy::detail {
 /// CUDA gives a GPU in exclusive mode to one process, whatever is asked.
 inline int share_on(const Gpu& gpu, int share) { return is_exclusive(gpu) ? 1 : share; }
 
-/// select(), for a job that would hold each GPU with `share`. With no folder, nothing is leased.
-std::vector<Gpu> choose(const Requirements& need, const Machine& machine, const LockFolder* folder,
-                        int share);
+/// The other jobs that a choice must respect.
+struct Rivals {
+    /// Null if nothing is leased.
+    const LockFolder* folder = nullptr;
+    /// Null if nobody waits.
+    const Line* line = nullptr;
+    /// Set for a lease, to the share with which it would hold each GPU.
+    std::optional<int> share;
+};
+
+/// Throws SelectionError.
+std::vector<Gpu> choose(const Requirements& need, const Machine& machine, const Rivals& rivals);
+
+/// The UUIDs of the GPUs that could serve once every lease has ended. Empty if even those would not
+/// do, because the request waits for something else.
+std::set<std::string> usable_once_released(const Requirements& need, Machine machine,
+                                           const LockFolder& folder);
 
 }  // namespace mrcudapy::detail

@@ -10,6 +10,7 @@
 #include "base/deadline.hpp"
 #include "driver/cuda_error.hpp"
 #include "machine/liveness.hpp"
+#include "mrcudapy/lease.hpp"
 #include "os/helper_spawn.hpp"
 #include "placement/lease_protocol.hpp"
 #include "probe/measure_job.hpp"
@@ -37,13 +38,13 @@ std::string other_holders(const LockFolder& folder, const Gpu& gpu) {
     const auto own = [](const LeaseHolder& holder) {
         return holder.pid == getpid() && holder.command;
     };
-    if (!holds.inherited && std::ranges::all_of(read_holders(folder, gpu.uuid), own)) return {};
+    if (!holds.inherited && std::ranges::all_of(lease_holders(gpu), own)) return {};
     return holders_text(holds);
 }
 
 /// Leases the GPU until `folder` is closed, unless it has a holder. Gives any other job's.
 std::string hold_if_free(const LockFolder& folder, const Gpu& gpu) {
-    const LockFolder::Turn turn(folder);
+    const LockFolder::Turn turn(folder, Seconds(0.25));
     if (read_occupancy(folder, gpu.uuid).admits(1)) {
         if (try_hold(folder, gpu.uuid, 1)) {
             mark_identity(folder);

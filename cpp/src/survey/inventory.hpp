@@ -21,7 +21,7 @@ struct Inventory {
     /// Over `gpus`.
     PeerMatrix peers{{}, {}};
     bool access_known = true;
-    /// Only how that library started.
+    /// Only how that library started, and `same_boards`.
     Evidence evidence;
 };
 

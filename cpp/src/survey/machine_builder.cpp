@@ -76,6 +76,7 @@ MachineBuilder::MachineBuilder(Inventory nvml, Evidence evidence)
                .failed = nvml_.failed,
                .evidence = std::move(evidence)} {
     machine_.evidence.nvml_error = nvml_.evidence.nvml_error;
+    machine_.evidence.same_boards = nvml_.evidence.same_boards;
 }
 
 bool MachineBuilder::lacks_facts() const {
@@ -94,10 +95,8 @@ bool MachineBuilder::order_is_open() const {
         nvml_.failed.empty())
         return false;
     // By default CUDA puts the fastest first, by a rule of its own.
-    const bool alike = std::ranges::all_of(
-        gpus, [&](const Gpu& gpu) { return !gpu.name.empty() && gpu.name == gpus[0].name; });
-    return !nvml_.failed.empty() ||
-           (gpus.size() > 1 && !alike && machine_.evidence.device_order != "PCI_BUS_ID");
+    return !nvml_.failed.empty() || (gpus.size() > 1 && nvml_.evidence.same_boards != true &&
+                                     machine_.evidence.device_order != "PCI_BUS_ID");
 }
 
 bool MachineBuilder::needs_cuda() const {
@@ -145,14 +144,18 @@ void MachineBuilder::merge_facts(const Inventory& cuda) {
     }
 }
 
-Visibility read_mask(const Machine& machine) {
+std::vector<std::string> maskable_uuids(const Machine& machine) {
     const auto& mask = machine.evidence.visible_devices;
     const bool by_uuid = mask && looks_like_uuid(*mask);
     std::vector<std::string> uuids;
     for (const Gpu& gpu : machine.gpus) {
         if (by_uuid || !gpu.parent_uuid) uuids.push_back(gpu.uuid);  // Slices have no numbers.
     }
-    return parse_visible_devices(mask, uuids);
+    return uuids;
+}
+
+Visibility read_mask(const Machine& machine) {
+    return parse_visible_devices(machine.evidence.visible_devices, maskable_uuids(machine));
 }
 
 std::optional<MachineBuilder::Order> MachineBuilder::expected_order() const {
@@ -214,6 +217,7 @@ Machine MachineBuilder::finish() && {
                     machine_.evidence.helper_problem.value_or("the driver is too old to ask"),
                     "); CUDA_DEVICE_ORDER=PCI_BUS_ID or a mask of UUIDs settles it");
     const Order ordinals = order.value_or(Order{});
+    const bool mps = mps_present() && machine_.evidence.cuda_error == 0;
     for (Gpu& gpu : machine_.gpus) {
         const auto found = std::ranges::find(ordinals, uuid_digits(gpu.uuid));
         gpu.ordinal.reset();
@@ -224,6 +228,7 @@ Machine MachineBuilder::finish() && {
             gpu.hidden_reason = reason;
         }
         gpu.cuda_version = machine_.cuda_version;
+        if (gpu.ordinal) gpu.mps = mps;
         add_host_facts(gpu);
         if (nameless(gpu))
             machine_.failed.push_back(

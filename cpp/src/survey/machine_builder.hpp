@@ -10,7 +10,10 @@ namespace mrcudapy::detail {
 
 inline bool split_by_mig(const Gpu& gpu) { return gpu.mig_enabled.value_or(false); }
 
-/// The machine's mask, applied to NVML's order. The indices are right only if that is also CUDA's.
+/// What the entries of the machine's mask can name, in NVML's order.
+std::vector<std::string> maskable_uuids(const Machine& machine);
+
+/// The machine's mask, applied to those. Numbers are right only if that order is also CUDA's.
 Visibility read_mask(const Machine& machine);
 
 /// Builds a Machine from NVML's inventory, and from CUDA's where that is needed or wanted.

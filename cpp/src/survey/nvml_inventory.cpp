@@ -2,10 +2,13 @@
 
 #include <array>
 #include <numeric>
+#include <set>
 
+#include "base/identifiers.hpp"
 #include "driver/cuda_error.hpp"
 #include "machine/nvml_health.hpp"
 #include "machine/nvml_readings.hpp"
+#include "os/host.hpp"
 #include "survey/machine_builder.hpp"
 #include "topology/nvml_topology.hpp"
 
@@ -55,6 +58,8 @@ void add_slices(Inventory& inventory, nvmlDevice_t handle) {
                   .parent_uuid = parent.uuid,
                   .compute_mode = parent.compute_mode};
         read_own_facts(slice, *own);
+        if (const auto id = NVML(nvmlDeviceGetGpuInstanceId).read<unsigned>(*own))
+            slice.gpu_instance_id = static_cast<int>(*id);
         if (!slice.uuid.empty()) inventory.gpus.push_back(std::move(slice));
     }
 }
@@ -73,10 +78,11 @@ nvmlDevice_t add_gpu(Inventory& inventory, int index) {
     nvmlMemory_t ignored{};
     if (const nvmlReturn_t code = NVML(nvmlDeviceGetMemoryInfo)(handle, &ignored);
         code == NVML_ERROR_GPU_IS_LOST || code == NVML_ERROR_RESET_REQUIRED) {
-        inventory.failed.push_back({index, nvml_error_text(code), uuid.value, code});
+        inventory.failed.push_back(
+            {index, nvml_error_text(code), with_uuid_marker(uuid.value), code});
         return nullptr;
     }
-    Gpu gpu{.uuid = uuid.value,
+    Gpu gpu{.uuid = with_uuid_marker(uuid.value),
             .name = read_text(NVML(nvmlDeviceGetName), handle).value,
             .index = index,
             .pci_bus_id = pci_address(NVML(nvmlDeviceGetPciInfo_v3).read<nvmlPciInfo_t>(handle))};
@@ -85,10 +91,31 @@ nvmlDevice_t add_gpu(Inventory& inventory, int index) {
     if (const auto mode = NVML(nvmlDeviceGetComputeMode).read<nvmlComputeMode_t>(handle))
         gpu.compute_mode = static_cast<ComputeMode>(*mode);
     read_own_facts(gpu, handle);
+    if (const auto node = NVML(nvmlDeviceGetNumaNodeId).read<unsigned>(handle))
+        gpu.cached_memory = cached_memory_of_node(*node);
     inventory.gpus.push_back(std::move(gpu));
     const std::size_t position = inventory.gpus.size() - 1;
     add_slices(inventory, handle);
     return split_by_mig(inventory.gpus[position]) ? nullptr : handle;
+}
+
+/// Makers sell one model at several clocks, and CUDA puts the fastest first.
+bool same_boards(const std::vector<Gpu>& gpus) {
+    if (gpus.size() < 2) return true;
+    std::set<std::tuple<std::string, unsigned, unsigned>> kinds;
+    for (const Gpu& gpu : gpus) {
+        if (gpu.parent_uuid) continue;
+        nvmlDevice_t card = nvml_handle(gpu.uuid);
+        if (card == nullptr || gpu.name.empty()) return false;
+        const auto pci = NVML(nvmlDeviceGetPciInfo_v3).read<nvmlPciInfo_t>(card);
+        // This takes a millisecond or two, so the boards of large servers are spared it.
+        const auto clock =
+            gpu.nvlink_count > 0
+                ? std::nullopt
+                : NVML(nvmlDeviceGetMaxClockInfo).read<unsigned>(card, NVML_CLOCK_SM);
+        kinds.emplace(gpu.name, pci ? pci->pciSubSystemId : 0, clock.value_or(0));
+    }
+    return kinds.size() == 1;
 }
 
 void add_links(Inventory& inventory, const std::vector<nvmlDevice_t>& handles) {
@@ -158,6 +185,7 @@ Inventory read_nvml_inventory(const std::function<void(const Inventory&)>& befor
         handles.resize(inventory.gpus.size());
     }
     add_links(inventory, handles);
+    inventory.evidence.same_boards = same_boards(inventory.gpus);
     if (before_health) before_health(inventory);
     change_health(inventory.gpus,
                   [](Gpu& gpu, nvmlDevice_t card) { gpu.health = read_health(card); });

@@ -1,5 +1,7 @@
 // PeerMatrix::best_group: greedy starts, then branch and bound.
 
+#include "topology/best_group.hpp"
+
 #include <algorithm>
 #include <cstdint>
 #include <functional>
@@ -8,7 +10,6 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "mrcudapy/peer_matrix.hpp"
 
 namespace mrcudapy {
 namespace {
@@ -22,9 +23,13 @@ constexpr int always_exact_up_to = 20;
 constexpr std::int64_t step_budget = 4'000'000;
 constexpr int max_greedy_starts = 72;
 
+/// A pair's value is its strength times this, plus 1 if it lies on one NUMA node. That decides only
+/// between equal sums, in groups of up to 90.
+constexpr Strength node_scale = 4096;
+
 /// Unknown 0, SYS 1, NODE 2, PHB 3, PXB 4, PIX 5, NVn 5 + n. Access outweighs any sum of those.
 Strength strength(const PeerLink& link) {
-    Strength value = link.access ? Strength{1} << 32U : 0;
+    Strength value = link.access ? Strength{1} << 28U : 0;
     if (link.path == LinkPath::nvlink)
         return value + 5 + std::clamp(link.nvlink_count.value_or(1), 1, 255);
     if (link.path) value += 1 + static_cast<int>(LinkPath::sys) - static_cast<int>(*link.path);
@@ -47,12 +52,14 @@ struct Candidate {
 
 class GroupSearch {
 public:
-    GroupSearch(const PeerMatrix& matrix, int size)
+    GroupSearch(const PeerMatrix& matrix, int size, const std::vector<std::optional<int>>& nodes)
         : count_(matrix.size()), size_(size), pairs_(count_), top_sums_(count_), levels_(size + 1) {
         for (int a = 0; a < count_; ++a) {
             for (int b = 0; b < count_; ++b) {
                 const Strength there = strength(matrix.link(a, b));
-                pairs_[a].push_back(a == b ? 0 : std::min(there, strength(matrix.link(b, a))));
+                const Strength both = std::min(there, strength(matrix.link(b, a)));
+                const bool one_node = !nodes.empty() && nodes[a] && nodes[a] == nodes[b];
+                pairs_[a].push_back(a == b ? 0 : (both * node_scale) + (one_node ? 1 : 0));
             }
             std::vector<Strength> sorted = pairs_[a];
             std::ranges::sort(sorted, std::greater{});
@@ -88,7 +95,7 @@ private:
 
     Candidate after(const Candidate& candidate, int added) const {
         const Strength link = pairs_[added][candidate.position];
-        return {candidate.position, candidate.links.with({link, link})};
+        return {candidate.position, candidate.links.with({link / node_scale, link})};
     }
 
     void offer(const Group& group, Score score) {
@@ -175,12 +182,17 @@ private:
 
 }  // namespace
 
+Group detail::best_group_on_nodes(const PeerMatrix& matrix, int size,
+                                  const std::vector<std::optional<int>>& nodes) {
+    return size == 1 ? Group{0} : GroupSearch(matrix, size, nodes).run();
+}
+
 Group PeerMatrix::best_group(int size) const {
     if (size < 1 || size > this->size()) {
         throw std::invalid_argument(detail::cat("cannot choose a group of size ", size, " from ",
                                                 detail::counted(this->size(), "GPU")));
     }
-    return size == 1 ? Group{0} : GroupSearch(*this, size).run();
+    return detail::best_group_on_nodes(*this, size, {});
 }
 
 }  // namespace mrcudapy

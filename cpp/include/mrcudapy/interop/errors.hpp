@@ -32,6 +32,7 @@ void raise_as(const char* class_name, const Error& error) {
             by_uuid[py::str(uuid)] = list;
         }
         instance.attr("reasons") = by_uuid;
+        instance.attr("waiting_can_help") = error.waiting_can_help();
     }
     PyErr_SetObject(type.ptr(), instance.ptr());
 }

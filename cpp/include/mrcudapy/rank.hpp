@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "mrcudapy/export.hpp"
+#include "mrcudapy/machine.hpp"
+
+namespace mrcudapy {
+
+/// The GPU for one process of a parallel job: rank i gets the i-th visible one, or the only one if
+/// the launcher has narrowed the mask for it. Moves every thread to the CPUs near that GPU, within
+/// those that it is allowed. It leases nothing, and leaves the mask and the current device alone.
+///
+/// With no `local_rank`, it reads the variables of torchrun, Open MPI, MPICH and Slurm. Throws
+/// std::invalid_argument if there is no rank, or there are more ranks than GPUs. Cost: survey.
+MRCUDAPY_API Gpu bind_rank(std::optional<int> local_rank = std::nullopt);
+MRCUDAPY_API Gpu bind_rank(std::optional<int> local_rank, const Machine& machine);
+
+}  // namespace mrcudapy
