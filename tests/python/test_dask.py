@@ -9,8 +9,17 @@ import pytest
 
 import mrcudapy as mr
 from mrcudapy import cluster
+from support import wait_until
 
 pytestmark = pytest.mark.filterwarnings("default")
+
+
+def add_worker(local, host, machine, **options):
+    from distributed import Nanny
+
+    options |= {"host": host, "nthreads": 1, "dashboard_address": f"{host}:0"}
+    options["env"] = {"SIMULATOR_MACHINE": machine}
+    local.worker_spec[len(local.worker_spec)] = {"cls": Nanny, "options": options}
 
 
 @contextlib.contextmanager
@@ -27,14 +36,8 @@ def cluster_of(workers):
         distributed.LocalCluster(processes=True, **options) as local,
         distributed.Client(local) as client,
     ):
-        for name, (host, machine) in enumerate(workers):
-            own = {
-                "host": host,
-                "nthreads": 1,
-                "env": {"SIMULATOR_MACHINE": machine},
-                "dashboard_address": f"{host}:0",
-            }
-            local.worker_spec[name] = {"cls": distributed.Nanny, "options": own}
+        for host, machine in workers:
+            add_worker(local, host, machine)
         local.scale(len(workers))
         client.wait_for_workers(len(workers), timeout=120)
         yield client
@@ -77,6 +80,42 @@ def test_each_worker_leases_a_gpu_of_its_own(simulate):
         with pytest.raises(mr.SelectionError):
             mr.lease()
         client.unregister_worker_plugin(cluster.LeaseGpu.name)
+        assert len(mr.lease(mr.Requirements(2)).gpus) == 2
+
+
+def test_a_late_worker_that_cannot_lease_sees_no_gpu(simulate):
+    simulate("h100")
+    with cluster_of([("127.0.0.1", "h100")]) as client:
+        client.register_plugin(cluster.LeaseGpu())
+        (first,) = client.nthreads()
+        add_worker(client.cluster, "127.0.0.1", "h100")
+        client.cluster.scale(2)
+        client.wait_for_workers(2, timeout=120)
+        (late,) = set(client.nthreads()) - {first}
+        count = client.submit(lambda: len(mr.scan().visible), workers=[late])
+        assert count.result() == 0
+        with pytest.raises(RuntimeError, match="holds no GPU; 1 GPU wanted"):
+            client.submit(cluster.worker_gpu, workers=[late]).result()
+
+
+def test_a_late_worker_in_which_cuda_has_started_closes(simulate):
+    simulate("driver_525")
+    with cluster_of([("127.0.0.1", "driver_525")]) as client:
+        client.register_plugin(cluster.LeaseGpu())
+        before = set(client.nthreads())
+        start_cuda = "import mrcudapy; mrcudapy.device_count()"
+        add_worker(client.cluster, "127.0.0.1", "driver_525", preload=[start_cuda])
+        client.cluster.scale(2)
+        wait_until(lambda: "mrcudapy-no-gpu-of-its-own" in str(client.get_events()), 120)
+        assert wait_until(lambda: set(client.nthreads()) == before)
+
+
+def test_registering_after_cuda_has_started_is_an_error(simulate):
+    simulate("driver_525")
+    with cluster_of([("127.0.0.1", "driver_525")]) as client:
+        client.run(lambda: mr.device_count())
+        with pytest.raises(RuntimeError, match="CUDA has already started in this worker"):
+            client.register_plugin(cluster.LeaseGpu())
         assert len(mr.lease(mr.Requirements(2)).gpus) == 2
 
 

@@ -1,4 +1,4 @@
-"""The `mrcudapy` command. Each subcommand is a module with `run(args) -> int`."""
+"""The `mrcudapy` command. Each subcommand is a module in `commands`."""
 
 import importlib
 import io
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     try:
         # Imported late, so that a command loads only what it needs.
-        status: int = importlib.import_module(f"mrcudapy.cli.{args.command}").run(args)
+        status: int = importlib.import_module(f"mrcudapy.cli.commands.{args.command}").run(args)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,6 +1,7 @@
 """Plain text and JSON. Nothing here needs rich."""
 
 import json
+import sys
 from collections.abc import Iterable
 
 from mrcudapy import Diagnosis, Nic
@@ -9,6 +10,11 @@ from mrcudapy import Diagnosis, Nic
 def printable(text: str) -> str:
     """Escape whatever could drive a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def tell(message: str) -> None:
+    """One line that is no part of the result."""
+    print("mrcudapy:", printable(message), file=sys.stderr, flush=True)
 
 
 def explain(error: Exception) -> str:
@@ -35,6 +41,20 @@ def size(count: int | None) -> str | None:
     return counted(count, "byte")
 
 
+def duration(seconds: float | None) -> str | None:
+    """Its two largest units, such as "1h05m"."""
+    if seconds is None:
+        return None
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
 def ranges(numbers: Iterable[int]) -> str:
     """[0, 1, 2, 5] as "0-2,5"."""
     runs: list[list[int]] = []
@@ -46,6 +66,11 @@ def ranges(numbers: Iterable[int]) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs)
 
 
+def nic_name(nic: Nic) -> str:
+    """With its port, unless that is the first."""
+    return nic.name + (f":{nic.port}" if (nic.port or 0) > 1 else "")
+
+
 def nic_text(nic: Nic) -> str:
     """Such as "mlx5_0 (PIX, 400 Gb/s)"."""
     rate = None if nic.rate_gbit_s is None else f"{nic.rate_gbit_s:g} Gb/s"
@@ -53,7 +78,7 @@ def nic_text(nic: Nic) -> str:
         None if nic.path is None else nic.path.name,
         rate if nic.state == "active" else nic.state,
     ]
-    name = nic.name + (f":{nic.port}" if (nic.port or 0) > 1 else "")
+    name = nic_name(nic)
     return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
 
 

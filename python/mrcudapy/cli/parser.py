@@ -10,6 +10,7 @@ from mrcudapy.cli import units
 from mrcudapy.cli.output import printable
 
 TIMEOUT = 30.0
+BECOME_A_JOB = ("run", "bind")
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -71,8 +72,16 @@ def add_requirements(parser: argparse.ArgumentParser) -> None:
     add_target(parser, "only GPUs that can run")
     add("--peer-access", action="store_true", help="only GPUs that can all reach each other")
     add("--allow-unhealthy", action="store_true", help="take a GPU even if it has a fault")
-    add("--indices", action="store_true", help="name GPUs by number, not by UUID")
+    add_indices(parser)
     add_timeout(parser)
+
+
+def add_indices(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--indices", action="store_true", help="name GPUs by number, not by UUID")
+
+
+def add_program(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
 
 def add_timeout(
@@ -103,8 +112,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def failure_status(command: str, usual: int) -> int:
-    """`run` must not be mistaken for the job that it runs."""
-    return 125 if command == "run" else usual
+    """A command's failure must not be mistaken for that of the job that it runs."""
+    return 125 if command in BECOME_A_JOB else usual
 
 
 def build() -> argparse.ArgumentParser:
@@ -154,6 +163,9 @@ def build() -> argparse.ArgumentParser:
         nargs="+",
         metavar="TARGET",
         help="a program, library, wheel or folder, or the name of an installed package",
+    )
+    fits.add_argument(
+        "--strict", action="store_true", help="fail unless all of each target is known to run"
     )
     add_timeout(fits)
     snapshot = command("snapshot", "save the machine as JSON")
@@ -212,7 +224,19 @@ def build() -> argparse.ArgumentParser:
     )
     run.add_argument("--share", type=int, default=1, metavar="N", help="jobs allowed on each GPU")
     run.add_argument("--bind-cpus", action="store_true", help="run on the CPUs near those GPUs")
-    run.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+    run.add_argument("--label", default="", metavar="TEXT", help="what `queue` shows for this job")
+    add_program(run)
+    add_timeout(command("queue", "who holds GPUs, and who waits for them", reads=False))
+    bind = command("bind", "run one rank's command on its own GPU", reads=False, prints=False)
+    bind.add_argument(
+        "--local-rank",
+        type=int,
+        metavar="N",
+        help="default: the one that torchrun, Open MPI, MPICH or Slurm has set",
+    )
+    add_indices(bind)
+    add_timeout(bind)
+    add_program(bind)
     return parser
 
 
@@ -221,7 +245,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     defaults = argparse.Namespace(json=False, source=None, example=None, reads=True)
     args, unknown = parser.parse_known_args(argv, defaults)
     args.command = args.command or "report"
-    parser.prog += " run" * (args.command == "run")
+    if args.command in BECOME_A_JOB:
+        parser.prog += f" {args.command}"
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     given = [value for value in (args.source, args.example) if value is not None]

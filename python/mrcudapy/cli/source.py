@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 
 from mrcudapy import Gpu, GpuCode, Machine
+from mrcudapy.cli.output import tell
 
 
 def chosen_machine(args: argparse.Namespace, live: Callable[[], Machine]) -> Machine:
@@ -30,7 +31,14 @@ def chosen_gpus(machine: Machine, names: Sequence[str]) -> list[Gpu]:
 
 def chosen_code(target: str) -> GpuCode:
     """A path, else an installed package, else a program on PATH."""
-    if "/" in target or os.path.lexists(target):
+    if "/" in target:
+        return GpuCode.read(target)
+    if os.path.lexists(target):
+        from mrcudapy._packages import module_paths
+
+        for package in module_paths(target)[:1]:
+            if os.path.realpath(package) != os.path.realpath(target):
+                tell(f"reading ./{target}, and not the installed package in {package}")
         return GpuCode.read(target)
     try:
         return GpuCode.of_package(target)

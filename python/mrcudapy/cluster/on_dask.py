@@ -7,8 +7,10 @@ from typing import ClassVar
 from distributed import Client, Worker, WorkerPlugin
 from distributed.comm.addressing import get_address_host
 
-from mrcudapy import Gpu, Lease, Machine, Requirements, capture, lease
+from mrcudapy import Gpu, Lease, Machine, Requirements, capture, lease, scan
 from mrcudapy.cluster.results import NodeError
+
+MASK = "CUDA_VISIBLE_DEVICES"
 
 
 async def capture_here(timeout: float) -> str:
@@ -43,14 +45,20 @@ def gather(client: Client, timeout: float = 60) -> list[Machine | NodeError]:
     return results
 
 
+def visible_uuids() -> list[str]:
+    return [gpu.uuid for gpu in scan().visible]
+
+
 class LeaseGpu(WorkerPlugin):
     """Leases each worker process a GPU of its own: `client.register_plugin(LeaseGpu())`.
 
-    Register it before any task uses CUDA, and that GPU is the worker's device 0.
+    Register it before any task uses CUDA, and that GPU is the worker's device 0. A worker that
+    gets none sees none. The arguments are those of `mrcudapy.lease`.
     """
 
     name = "mrcudapy-lease"
     held: ClassVar[Lease | None] = None
+    failure: ClassVar[str | None] = None
 
     def __init__(
         self, need: Requirements | None = None, timeout: float = 0, share: int = 1
@@ -63,24 +71,46 @@ class LeaseGpu(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         if LeaseGpu.held is not None:
             raise RuntimeError("LeaseGpu needs one worker in each process: use processes=True")
-        LeaseGpu.held = held = await asyncio.to_thread(lease, self.need, self.timeout, self.share)
-        self.replaced = {name: os.environ.get(name) for name in held.environ}
+        self.replaced = {name: os.environ.get(name) for name in (MASK, "MRCUDAPY_LEASE")}
+        try:
+            LeaseGpu.held = await asyncio.to_thread(self.take_gpu)
+        except Exception as error:
+            LeaseGpu.failure = str(error)
+            os.environ[MASK] = ""
+            # Nobody hears the error of a worker that is still joining, so it must not go on.
+            joining = not worker.periodic_callbacks["heartbeat"].is_running()
+            if joining and await asyncio.to_thread(visible_uuids):
+                worker.loop.add_callback(worker.close, reason="mrcudapy-no-gpu-of-its-own")
+            raise
+
+    def take_gpu(self) -> Lease:
+        held = lease(self.need, self.timeout, self.share, label="Dask worker")
         os.environ.update(held.environ)
+        if visible_uuids() != [held.gpus[0].uuid]:
+            held.release()
+            raise RuntimeError(
+                "CUDA has already started in this worker, so it cannot be kept to one GPU. "
+                "Register LeaseGpu before any task or preload script uses CUDA"
+            )
+        return held
 
     def teardown(self, worker: Worker) -> None:
-        if not self.replaced or LeaseGpu.held is None:
+        if not self.replaced:
             return
-        LeaseGpu.held.release()
-        LeaseGpu.held = None
+        if LeaseGpu.held is not None:
+            LeaseGpu.held.release()
+        LeaseGpu.held = LeaseGpu.failure = None
         for name, value in self.replaced.items():
             if value is None:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+        self.replaced = {}
 
 
 def worker_gpu() -> Gpu:
-    """In a task: the GPU that `LeaseGpu` gave this worker."""
+    """In a task: the GPU that `LeaseGpu` gave this worker. Raises RuntimeError if it has none."""
     if LeaseGpu.held is None:
-        raise RuntimeError("this process holds no GPU; register the LeaseGpu plugin first")
+        why = LeaseGpu.failure or "register the LeaseGpu plugin first"
+        raise RuntimeError(f"this process holds no GPU; {why}")
     return LeaseGpu.held.gpus[0]

@@ -60,7 +60,8 @@ def holders_of(gpu: Gpu) -> list[LeaseHolder]:
 
 
 def holder_text(holder: LeaseHolder) -> str:
-    who = f" ({holder.command}, {holder.user})" if holder.command else ""
+    known = ", ".join(filter(None, [holder.command, holder.user, holder.label]))
+    who = f" ({known})" if known else ""
     return "another program's lock" if holder.pid is None else f"pid {holder.pid}{who}"
 
 

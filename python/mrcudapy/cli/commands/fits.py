@@ -89,6 +89,9 @@ def run(args: argparse.Namespace) -> int:
     models = models_of(machine)
     fits = [code.fit(gpu) for code in codes for gpu in models.values()]
     ok = all(fit or fit.coverage is Coverage.NO_CODE for fit in fits)
+    if args.strict:
+        whole = all(fit.coverage is Coverage.ALL for fit in fits)
+        ok = whole and bool(models) and not any(code.missing for code in codes)
     if args.json:
         targets = [as_json(code, machine) for code in codes]
         print_json({"ok": ok and not errors, "targets": targets, "errors": errors})

@@ -1,0 +1,24 @@
+"""`mrcudapy bind`: give one rank of a parallel job its GPU, then become its command."""
+
+import argparse
+from typing import NoReturn
+
+from mrcudapy import Gpu, bind_rank, scan, visible_devices_indices, visible_devices_value
+from mrcudapy.cli.job import Job
+from mrcudapy.cli.output import nic_name, tell
+from mrcudapy.cli.source import answering
+
+
+def nearest_nics(gpu: Gpu) -> list[str]:
+    active = [nic for nic in gpu.nics if nic.state == "active"]
+    return [nic_name(nic) for nic in active if nic.path == active[0].path]
+
+
+def run(args: argparse.Namespace) -> NoReturn:
+    job = Job(args.program, "bind")
+    machine = answering(scan(args.timeout))
+    gpu = bind_rank(args.local_rank, machine)
+    for fault in gpu.faults:
+        tell(f"this rank's GPU is sick: {fault.cause} [{fault.id}]")
+    mask = visible_devices_indices([gpu], machine) if args.indices else visible_devices_value([gpu])
+    job.become({"CUDA_VISIBLE_DEVICES": mask, "MRCUDAPY_NICS": ",".join(nearest_nics(gpu))})

@@ -1,0 +1,31 @@
+"""`mrcudapy pick`: choose GPUs, and reserve nothing."""
+
+import argparse
+
+from mrcudapy import SelectionError, scan, select, visible_devices_indices, visible_devices_value
+from mrcudapy.cli.choosing import name_the_sick, requirements
+from mrcudapy.cli.output import print_json, printable
+from mrcudapy.cli.source import answering, chosen_machine
+
+
+def run(args: argparse.Namespace) -> int:
+    need = requirements(args)
+    machine = answering(chosen_machine(args, lambda: scan(args.timeout)))
+    try:
+        gpus = select(need, machine)
+    except SelectionError as error:
+        if args.json:
+            why: dict[str, object] = {
+                "reasons": error.reasons,
+                "waiting_can_help": error.waiting_can_help,
+            }
+            print_json({"ok": False, "value": None, "gpus": [], **why})
+        raise
+    name_the_sick(machine, need)
+    value = visible_devices_indices(gpus, machine) if args.indices else visible_devices_value(gpus)
+    if args.json:
+        why = {"reasons": {}, "waiting_can_help": None}
+        print_json({"ok": True, "value": value, "gpus": gpus, **why})
+    else:
+        print(printable(value))
+    return 0

@@ -1,0 +1,53 @@
+"""`mrcudapy run`: lease GPUs, then become the job, which goes on holding them."""
+
+import argparse
+import os
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from mrcudapy import Gpu, Machine, lease, scan, visible_devices_indices
+from mrcudapy.cli.choosing import name_the_sick, requirements
+from mrcudapy.cli.job import Job
+from mrcudapy.cli.output import counted, tell
+from mrcudapy.cli.source import answering
+
+RESCANS = 3
+
+
+def patient_scan(timeout: float, deadline: float) -> Machine:
+    """A job that would wait for hours is not lost to one crash of the helper."""
+    machine = scan(timeout)
+    for _ in range(RESCANS):
+        if machine.evidence.helper_problem and time.monotonic() < deadline:
+            machine = scan(timeout)
+    return answering(machine)
+
+
+def bind_to(gpus: Sequence[Gpu]) -> None:
+    near = {cpu for gpu in gpus for cpu in gpu.cpu_affinity or []} & os.sched_getaffinity(0)
+    if near:
+        os.sched_setaffinity(0, near)
+    else:
+        tell("no allowed CPU is known to be near; not binding")
+
+
+def run(args: argparse.Namespace) -> NoReturn:
+    job, need = Job(args.program, "run"), requirements(args)
+    deadline = time.monotonic() + args.wait
+    machine = patient_scan(args.timeout, deadline)
+
+    def say_place(ahead: int) -> None:
+        place = f"behind {counted(ahead, 'other job')}" if ahead else "first in the queue"
+        tell(f"waiting for {counted(need.count, 'GPU')}, {place}")
+
+    left = max(deadline - time.monotonic(), 0)
+    held = lease(need, left, args.share, label=args.label, on_wait=say_place)
+    name_the_sick(machine, need)
+    variables = held.environ
+    if args.indices:
+        variables["CUDA_VISIBLE_DEVICES"] = visible_devices_indices(held.gpus, machine)
+    if args.bind_cpus:
+        bind_to(held.gpus)
+    held.keep_across_exec()
+    job.become(variables)
