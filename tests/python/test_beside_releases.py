@@ -12,6 +12,7 @@ import textwrap
 import pytest
 
 import mrcudapy as mr
+from crowd import Crowd
 from support import SIMULATOR_DIR, TESTS, changed_gpus, read_data, run_python
 
 RELEASE = os.environ.get("RELEASE_BUILD")
@@ -122,6 +123,15 @@ def test_each_respects_the_others_leases(simulate):
         assert old(OLD_ATTEMPT.format(3)) == "refused"
         with pytest.raises(mr.SelectionError):
             mr.lease(share=3)
+
+
+def test_a_crowd_of_both_versions_never_shares_strands_or_overtakes(simulate, tmp_path):
+    simulate("hgx_h100")
+    crowd = Crowd(tmp_path / "log", 64, 2000, [{}, {}, {}, OLD])
+    assert (crowd.shared(), crowd.overtaken()) == ([], [])
+    served = [each for each in crowd.requests if "end" in each]
+    assert 100 < sum("granted" in each for each in served) < len(served) - 100
+    assert (mr.lease_waiters(), len(mr.lease(mr.Requirements(8)).gpus)) == ([], 8)
 
 
 def test_the_simulator_catches_the_first_releases_ordering_faults(simulate, tmp_path):

@@ -25,8 +25,8 @@ PORT = {
 }
 
 
-def with_adapters(simulate, **changes):
-    """`changes` are to the port of mlx5_1."""
+def with_adapters(simulate, changed="mlx5_1", **changes):
+    """`changes` are to the port of one adapter."""
     files = {
         f"/sys/bus/pci/devices/{GPU}": {"link": f"{SWITCH}/0000:12:00.0/{GPU}"},
         "/sys/module/nvidia_peermem": "",
@@ -35,7 +35,7 @@ def with_adapters(simulate, **changes):
         folder = f"/sys/class/infiniband/{name}"
         files[f"{folder}/device"] = {"link": place}
         files[f"/sys/bus/pci/devices/{place[-12:]}/numa_node"] = f"{node}\n"
-        port = PORT | (changes if name == "mlx5_1" else {})
+        port = PORT | (changes if name == changed else {})
         files |= {f"{folder}/ports/1/{key}": f"{value}\n" for key, value in port.items()}
     simulate("hgx_h100", files=files)
     return mr.Machine.from_json(run_command("snapshot").stdout)
@@ -85,6 +85,13 @@ def test_a_fleet_minds_only_a_port_that_differs(simulate, changes, expected):
     good, bad = with_adapters(simulate).renamed("good"), with_adapters(simulate, **changes)
     assert cluster.compare([bad.renamed("a"), bad.renamed("b")]).ok
     assert [each.id for each in cluster.compare([good, bad]).odd[bad.name]] == [expected]
+
+
+@pytest.mark.parametrize(("state", "nearest"), [("4: ACTIVE", "mlx5_10"), ("1: DOWN", "mlx5_3")])
+def test_bind_names_the_nearest_adapter_that_works(simulate, state, nearest):
+    with_adapters(simulate, changed="mlx5_10", state=state)
+    shown = run_command("bind", "--local-rank", "0", "printenv", "MRCUDAPY_NICS").stdout
+    assert shown == nearest + "\n"
 
 
 def test_text_from_sysfs_stays_text(simulate):

@@ -10,7 +10,7 @@ import pytest
 
 import mrcudapy as mr
 from mrcudapy.cli import units
-from support import command_json, run_command, wait_until
+from support import TESTS, command_json, run_command, wait_until
 
 
 @pytest.mark.parametrize(
@@ -63,6 +63,38 @@ def test_pick_prints_a_mask():
     assert (refused.stdout, refused.stderr.count("20.0 GiB is needed")) == ("", 8)
     assert len(command_json(*mesh, "--min-capability", "8.0", status=1)["reasons"]) == 8
     assert "'20' is ambiguous" in run_command(*mesh, "--min-free", "20", status=2).stderr
+
+
+def test_the_manuals_use_of_pick_starts_no_job_when_it_fails(simulate):
+    manual = (TESTS.parent / "docs" / "command-line.md").read_text().splitlines()
+    (line,) = (line for line in manual if "$(mrcudapy pick" in line and "train.py" in line)
+    script = f'mrcudapy() {{ "{sys.executable}" -m mrcudapy "$@"; }}; '
+    script += line.replace("python train.py", "printenv CUDA_VISIBLE_DEVICES")
+    for machine, status, commas in [("hgx_h100", 0, [1]), ("h100", 1, [])]:
+        simulate(machine)
+        done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+        assert done.returncode == status
+        assert [mask.count(",") for mask in done.stdout.splitlines()] == commas
+
+
+def test_a_sweep_through_xargs_gives_each_job_a_gpu_to_itself(simulate, tmp_path):
+    simulate("driver_525")
+    job = 'mkdir "$CUDA_VISIBLE_DEVICES" && sleep 0.1 && rmdir "$CUDA_VISIBLE_DEVICES" && echo {}'
+    run = [sys.executable, "-m", "mrcudapy", "run", "--wait", "forever", "--label", "lr {}"]
+    command = ["xargs", "-P", "0", "-I", "{}", *run, "--", "sh", "-c", job]
+    done = subprocess.check_output(command, input="1\n2\n3\n4\n5\n", cwd=tmp_path, text=True)
+    assert sorted(done.split()) == list("12345")
+
+
+def test_a_lease_ends_with_the_last_process_that_holds_its_descriptor(simulate):
+    simulate("h100")
+    leaves_a_child = "import os; os.fork() or (print(flush=True), input())"
+    with start_job(leaves_a_child) as job:
+        job.stdout.readline()
+        assert job.wait() == 0
+        assert len(mr.lease_holders(mr.scan().gpus[0])) == 1
+        job.stdin.write("\n")
+    wait_until(lambda: not mr.lease_holders(mr.scan().gpus[0]))
 
 
 def start_job(code, *options):

@@ -1,0 +1,151 @@
+"""Each rank beside its GPU. `.ci/full launchers` installs the real launchers."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import mrcudapy as mr
+from support import changed_gpus, run_command
+
+VARIABLES = ["LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"]
+PRINT_MASK = ["--", "printenv", "CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.fixture(autouse=True)
+def no_launcher():
+    for name in list(os.environ):
+        if name.startswith(("LOCAL_", "OMPI_", "MPI_", "SLURM_")):
+            del os.environ[name]
+
+
+@pytest.fixture
+def two_cpus():
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("needs CPUs 0 and 1")
+
+
+def test_the_first_rank_gets_the_first_gpu_without_starting_cuda(gpu):
+    assert mr.bind_rank(0).uuid == mr.scan().visible[0].uuid
+    assert not gpu.started()
+    assert run_command("bind", "--indices", *PRINT_MASK, LOCAL_RANK="0").stdout.strip().isdigit()
+
+
+@pytest.mark.parametrize("variable", VARIABLES)
+def test_rank_i_gets_the_ith_visible_gpu(simulate, variable):
+    simulate("hgx_h100")
+    os.environ.update({"CUDA_VISIBLE_DEVICES": "6,2,4", variable: " 1 "})
+    assert [mr.bind_rank().index, mr.bind_rank(2).index] == [2, 4]
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "6,2,4"
+
+
+def test_a_launcher_inside_a_slurm_job_outranks_slurm(simulate):
+    simulate("hgx_h100")
+    os.environ.update(SLURM_LOCALID="0", OMPI_COMM_WORLD_LOCAL_RANK="5")
+    assert mr.bind_rank().index == 5
+
+
+@pytest.mark.parametrize(("machine", "mask", "index"), [("hgx_h100", "6", 6), ("h100", "0", 0)])
+def test_a_mask_that_the_launcher_narrowed_is_kept(simulate, machine, mask, index):
+    simulate(machine)
+    os.environ.update(CUDA_VISIBLE_DEVICES=mask, SLURM_LOCALID="3")
+    assert mr.bind_rank().index == index
+
+
+def test_ranks_spread_over_a_lease_and_do_not_pile_onto_one_gpu(simulate):
+    simulate("hgx_h100")
+    one, two = mr.lease(), mr.lease(mr.Requirements(2))
+    bound = run_command("bind", *PRINT_MASK, LOCAL_RANK="1", **two.environ)
+    assert bound.stdout == two.gpus[1].uuid + "\n"
+    refused = run_command("bind", *PRINT_MASK, status=125, LOCAL_RANK="1", **one.environ)
+    assert "more ranks than GPUs" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({}, f"none of {', '.join(VARIABLES)} is set"),
+        ({"LOCAL_RANK": "two"}, "LOCAL_RANK must be a rank, counted from 0, not 'two'"),
+        ({"MPI_LOCALRANKID": "-1"}, "MPI_LOCALRANKID must be a rank"),
+        ({"SLURM_LOCALID": ""}, "SLURM_LOCALID must be a rank"),
+        ({"SLURM_LOCALID": "2"}, "more ranks than GPUs: SLURM_LOCALID=2, and 2 GPUs are visible"),
+        ({"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "3"}, "LOCAL_RANK=0, LOCAL_WORLD_SIZE=3, and 2"),
+        ({"LOCAL_RANK": "0", "CUDA_VISIBLE_DEVICES": ""}, "visible under CUDA_VISIBLE_DEVICES=''"),
+    ],
+)
+def test_a_rank_that_cannot_be_placed_names_the_variables(simulate, variables, message):
+    simulate("driver_525")
+    os.environ.update(variables)
+    with pytest.raises(ValueError, match=message):
+        mr.bind_rank()
+    assert message in run_command("bind", "true", status=125).stderr
+
+
+def test_a_bad_argument_is_refused(simulate):
+    simulate("h100")
+    with pytest.raises(ValueError, match="local_rank must be 0 or more"):
+        mr.bind_rank(-1)
+    with pytest.raises(mr.SnapshotError):
+        mr.bind_rank(0, mr.Machine.example("h100"))
+    for arguments in ([], ["--local-rank", "x", "true"], ["--local-rank", "1", "true"]):
+        run_command("bind", *arguments, status=125)
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_every_thread_moves_near_the_gpu(simulate):
+    simulate("faster_card_last")  # CUDA lists the second card first.
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait, daemon=True)
+    thread.start()
+    bound = run_command("bind", "--local-rank", "1", "grep", "allowed_list", "/proc/self/status")
+    assert bound.stdout.split()[1] == "0"
+    assert mr.bind_rank(0).cpu_affinity == [1]
+    assert [os.sched_getaffinity(each) for each in (0, thread.native_id)] == [{1}, {1}]
+    done.set()
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_it_stays_within_the_cpus_that_it_was_allowed(simulate):
+    simulate("faster_card_last")
+    os.sched_setaffinity(0, {0})
+    assert (mr.bind_rank(0).cpu_affinity, os.sched_getaffinity(0)) == ([1], {0})
+
+
+def test_ranks_get_mig_slices_that_cuda_does_not_list(simulate):
+    simulate("mig")
+    assert [mr.bind_rank(rank) for rank in (0, 1)] == mr.scan().gpus[1:]
+
+
+def test_bind_becomes_the_command_and_names_a_sick_gpu(simulate):
+    simulate("hgx_h100", gpus=changed_gpus("hgx_h100", {3: {"status": {"remap_failure": True}}}))
+    script = 'echo "$CUDA_VISIBLE_DEVICES|$MRCUDAPY_NICS|$1"; exit 7'
+    done = run_command("bind", "--", "sh", "-c", script, "sh", "-n", status=7, LOCAL_RANK="3")
+    assert done.stdout == f"{mr.scan().gpus[3].uuid}||-n\n"
+    assert "this rank's GPU is sick" in done.stderr
+
+
+LAUNCHERS = {
+    "mpirun.openmpi": ("OMPI_COMM_WORLD_RANK", "--allow-run-as-root --oversubscribe -n 8"),
+    "mpirun.mpich": ("PMI_RANK", "-launcher fork -n 8"),
+    "torchrun": ("RANK", "--standalone --local-addr 127.0.0.1 --nproc-per-node 8 --no-python"),
+}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.parametrize("through_bind", [False, True])
+def test_real_launchers_place_eight_ranks(simulate, tmp_path, launcher, through_bind):
+    if not shutil.which(launcher):
+        pytest.skip(f"needs {launcher}")
+    simulate("hgx_h100")
+    variable, options = LAUNCHERS[launcher]
+    gpu = "mr.Device(0)" if through_bind else "mr.bind_rank()"
+    job = f"import os, mrcudapy as mr; print({gpu}.uuid, file=open(os.environ['{variable}'], 'x'))"
+    bind = [sys.executable, "-m", "mrcudapy", "bind", "--"] * through_bind
+    command = [launcher, *options.split(), *bind, sys.executable, "-c", job]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=200)
+    placed = [(tmp_path / str(rank)).read_text().strip() for rank in range(8)]
+    assert placed == [gpu.uuid for gpu in mr.scan().visible]
