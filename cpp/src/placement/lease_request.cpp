@@ -131,8 +131,13 @@ private:
         }
         awaited_waiters_ = line.met();
         std::erase(awaited_holds_, foreign_lock);
+        poll_ = awaited_holds_.empty() ? 40ms : 10ms;
+        if (const auto distant = line.distant_rival(place_->claims())) {
+            awaited_waiters_ = {*distant};
+            poll_ = 250ms;
+        }
         // Only a scan shows memory being freed. Those further back can afford to learn it later.
-        const Seconds pace = std::clamp<Seconds>(100 * scan_time_, 250ms, 2s);
+        const Seconds pace = std::clamp<Seconds>(100 * scan_time_, 500ms, 2s);
         rescan_after_ = std::min<Seconds>(pace * (ahead_ + 1), 30s);
         if (!doubts_.empty() || failed_scans_ > 0) rescan_after_ = 100ms;
     }
@@ -159,7 +164,6 @@ private:
     }
 
     void wait() {
-        const Seconds poll = awaited_holds_.empty() ? 40ms : 10ms;
         const Deadline rescan(std::min(rescan_after_, deadline_.left()));
         for (Deadline beat(0s); !rescan.passed();) {
             const bool due = beat.passed();
@@ -168,7 +172,7 @@ private:
                 beat = Deadline(500ms);
             }
             if (!nothing_moved(due)) return;
-            sleep_interruptibly(std::min(poll, rescan.left()));
+            sleep_interruptibly(std::min(poll_, rescan.left()));
         }
     }
 
@@ -188,6 +192,7 @@ private:
     std::map<std::string, Deadline> doubts_;
     std::vector<Waiter> awaited_waiters_;
     std::vector<Mark> awaited_holds_;
+    Seconds poll_{0};
     Seconds rescan_after_{0};
 };
 

@@ -139,6 +139,16 @@ std::optional<Waiter> Line::claimant(const std::string& uuid) const {
     return std::nullopt;
 }
 
+std::optional<Waiter> Line::distant_rival(const std::set<std::string>& uuids) const {
+    constexpr std::size_t distance = 16;
+    if (tickets_.size() < distance || uuids.empty()) return std::nullopt;
+    const Mark ticket = tickets_[tickets_.size() - distance];
+    const auto claimed = [&](const std::string& uuid) { return claims(ticket, uuid); };
+    // The pulse first: if the claims change after it is read, so does its edition.
+    const auto found = waiter(ticket);
+    return std::ranges::all_of(uuids, claimed) ? found : std::nullopt;
+}
+
 bool Line::needs_any_of(const std::vector<std::string>& uuids) const {
     return std::ranges::any_of(tickets_, [&](Mark ticket) {
         const auto held = std::ranges::count_if(

@@ -69,6 +69,8 @@ public:
     std::vector<Waiter> met() const;
     /// The last of those who claim this GPU.
     std::optional<Waiter> claimant(const std::string& uuid) const;
+    /// One that is far ahead, and claims all of these. Until it moves, there is no hurry.
+    std::optional<Waiter> distant_rival(const std::set<std::string>& uuids) const;
     /// Whether one of them cannot be served while these GPUs are held.
     bool needs_any_of(const std::vector<std::string>& uuids) const;
 
