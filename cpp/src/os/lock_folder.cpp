@@ -75,7 +75,7 @@ Mark random_bits(int count) {
 LockFolder::LockFolder(bool create)
     : path_(environment_variable("MRCUDAPY_LOCK_DIR").value_or("")) {
     if (path_.empty()) path_ = "/dev";
-    if (create && !path_.starts_with('/')) {
+    if (!path_.starts_with('/')) {
         throw std::invalid_argument(
             cat("MRCUDAPY_LOCK_DIR must be an absolute path, not ", in_quotes(path_),
                 ": jobs that start in other folders would not see each other's leases"));

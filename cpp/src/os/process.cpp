@@ -35,13 +35,19 @@ std::optional<ProcessFacts> process_facts(const std::string& pid) {
     const auto fields = split(std::string_view(line).substr(close), ' ');
     if (fields.size() <= 20) return std::nullopt;
     return ProcessFacts{std::string(fields[20]), line.substr(open + 1, close - open - 1),
-                        fields[1] == "T" || fields[1] == "t"};
+                        fields[1] == "T" || fields[1] == "t", std::string(fields[2])};
 }
 
 std::optional<std::string> command_line_of(int pid) {
     const std::string arguments = read_system_file(cat("/proc/", pid, "/cmdline")).value_or("");
     if (arguments.empty()) return std::nullopt;
     return std::string(trim(join(split(arguments, '\0'), " ")));
+}
+
+std::vector<std::string> first_environment_of(const std::string& pid) {
+    const std::string all = read_system_file(cat("/proc/", pid, "/environ")).value_or("");
+    const auto variables = split(all, '\0');
+    return {variables.begin(), variables.end()};
 }
 
 std::optional<std::string> process_owner(int pid) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace mrcudapy::detail {
 
@@ -17,6 +18,7 @@ struct ProcessFacts {
     std::string command;
     /// By a signal or a debugger.
     bool stopped = false;
+    std::string parent;
 };
 
 /// `pid` is a number, or "self".
@@ -24,6 +26,9 @@ std::optional<ProcessFacts> process_facts(const std::string& pid);
 
 /// Its arguments, with spaces between them.
 std::optional<std::string> command_line_of(int pid);
+
+/// The variables that it started with, as NAME=VALUE. Empty if they may not be read.
+std::vector<std::string> first_environment_of(const std::string& pid);
 
 /// The name of the user who owns a process, or else the user's number.
 std::optional<std::string> process_owner(int pid);

@@ -35,8 +35,8 @@ void attach_note(const LockFolder& folder, const std::vector<Mark>& subjects,
     if (subjects.empty()) return;
     using namespace std::chrono;
     const auto now = duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
-    std::string text =
-        cat(now, " ", note.count, " ", note.share, "\n", note.request, "\n", note.label);
+    std::string text = cat(now, " ", note.count, " ", note.share, note.linked ? " 1\n" : " 0\n",
+                           note.request, "\n", note.label);
     text.resize((text.size() / 3 * 3) + 3);
     const Mark id = random_bits(region_bits);
     const Mark region = text_region(id);
@@ -56,14 +56,17 @@ std::optional<LeaseNote> read_note(const LockFolder& folder, Mark subject) {
     if (!text) return std::nullopt;
     const auto lines = split(*text, '\n');
     const auto words = split(lines[0], ' ');
-    if (lines.size() < 3 || words.size() < 3) return std::nullopt;
+    if (lines.size() < 3 || words.size() < 4) return std::nullopt;
     const auto small = [](std::string_view word) {
         return static_cast<int>(
             std::clamp<std::uint64_t>(parse_unsigned(word).value_or(1), 1, 1024));
     };
     return LeaseNote{static_cast<double>(parse_unsigned(words[0]).value_or(0)) / 1000,
-                     small(words[1]), small(words[2]), std::string(lines[1]),
-                     text->substr(lines[0].size() + lines[1].size() + 2)};
+                     small(words[1]),
+                     small(words[2]),
+                     std::string(lines[1]),
+                     text->substr(lines[0].size() + lines[1].size() + 2),
+                     words[3] == "1"};
 }
 
 }  // namespace mrcudapy::detail

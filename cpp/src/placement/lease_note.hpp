@@ -17,6 +17,8 @@ struct LeaseNote {
     int share = 1;
     std::string request;
     std::string label;
+    /// It needs peer access, so not every `count` of its claims would do.
+    bool linked = false;
 };
 
 /// Writes the note once, with the present time, and points each of `subjects` at it.

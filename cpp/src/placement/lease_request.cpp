@@ -31,7 +31,7 @@ class Request {
 public:
     Request(const Requirements& need, Seconds timeout, int share, const std::string& label)
         : need_(&need),
-          note_{0, need.count, share, describe(need, share), label},
+          note_{0, need.count, share, describe(need, share), label, need.peer_access},
           deadline_(timeout) {}
 
     Grant run(const OnWait& on_wait) && {
@@ -62,19 +62,26 @@ private:
     /// Takes the GPUs, or else makes ready to wait.
     bool attempt(const Machine& machine) {
         const LockFolder::Turn turn(*folder_, std::clamp<Seconds>(deadline_.left(), 50ms, 250ms));
-        const Line line(*folder_, place_.get());
+        Line line(*folder_, place_.get());
+        if (place_ && waited() > deadlock_patience && !leased_by_this_thread().empty()) {
+            place_->keep(leased_by_this_thread());
+            line.pass_deadlocked();
+        }
         // Read before choose() reads them, so that no lease can end unseen in between.
         Holds holds;
         if (!deadline_.passed()) {
             for (const Gpu& gpu : machine.gpus) holds[gpu.uuid] = holds_on(*folder_, gpu.uuid);
         }
         try {
-            gpus_ = choose(*need_, machine,
-                           {folder_.get(), blocks(line) ? nullptr : &line, note_.share});
+            gpus_ = choose(*need_, machine, {folder_.get(), &line, note_.share});
         } catch (const SelectionError& refusal) {
-            if (deadline_.passed() || !refusal.waiting_can_help() ||
-                failed_scans_ >= max_failed_scans)
-                throw;
+            if (!refusal.waiting_can_help() || failed_scans_ >= max_failed_scans) throw;
+            if (deadline_.passed()) {
+                if (!place_) throw;
+                throw SelectionError(
+                    cat("after waiting ", fixed(waited().count(), 1), " s, ", refusal.what()),
+                    refusal.reasons(), true);
+            }
             stand_in(line, machine, holds);
             return false;
         }
@@ -86,11 +93,7 @@ private:
         return false;
     }
 
-    /// Whether an earlier waiter needs what this thread holds. Then both would wait forever.
-    bool blocks(const Line& line) const {
-        return Clock::now() - start_ > deadlock_patience &&
-               line.needs_any_of(leased_by_this_thread());
-    }
+    Seconds waited() const { return Clock::now() - start_; }
 
     /// False if another job won a race, which happens only when turns were not taken.
     bool try_hold_all() {
@@ -139,6 +142,7 @@ private:
         // Only a scan shows memory being freed. Those further back can afford to learn it later.
         const Seconds pace = std::clamp<Seconds>(100 * scan_time_, 500ms, 2s);
         rescan_after_ = std::min<Seconds>(pace * (ahead_ + 1), 30s);
+        if (!leased_by_this_thread().empty()) rescan_after_ = pace;  // To notice a deadlock.
         if (!doubts_.empty() || failed_scans_ > 0) rescan_after_ = 100ms;
     }
 

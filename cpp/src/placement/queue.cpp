@@ -16,7 +16,7 @@ namespace {
 constexpr int tie_bits = 10;
 
 // A waiter's own region has a slot for each kind of fact. Values are doubled, so none are adjacent.
-enum class Slot { pulse, pid, claims };
+enum class Slot { pulse, pid, claims, kept };
 constexpr Mark slot_size = Mark{1} << 32;
 
 // A pulse is an edition, and the tick of the monotonic clock at which it lapses.
@@ -37,8 +37,8 @@ std::optional<Mark> value_in(const LockFolder& folder, Mark ticket, Slot slot) {
     return *mark % slot_size / 2;
 }
 
-Mark claim_mark(Mark ticket, const std::string& uuid) {
-    return slot_of(ticket, Slot::claims) + (2 * (region_of(uuid_digits(uuid)) >> region_bits));
+Mark claim_mark(Mark ticket, const std::string& uuid, Slot slot = Slot::claims) {
+    return slot_of(ticket, slot) + (2 * (region_of(uuid_digits(uuid)) >> region_bits));
 }
 
 Mark tick_after(Seconds time) {
@@ -88,6 +88,10 @@ void QueuePlace::claim(const std::set<std::string>& uuids) {
     claims_ = uuids;
     edition_ = (edition_ + 1) % editions;
     beat();
+}
+
+void QueuePlace::keep(const std::vector<std::string>& uuids) const {
+    for (const std::string& uuid : uuids) folder_.mark(claim_mark(ticket_, uuid, Slot::kept));
 }
 
 void QueuePlace::beat(Seconds extra) {
@@ -149,14 +153,25 @@ std::optional<Waiter> Line::distant_rival(const std::set<std::string>& uuids) co
     return std::ranges::all_of(uuids, claimed) ? found : std::nullopt;
 }
 
-bool Line::needs_any_of(const std::vector<std::string>& uuids) const {
-    return std::ranges::any_of(tickets_, [&](Mark ticket) {
-        const auto held = std::ranges::count_if(
-            uuids, [&](const std::string& uuid) { return claims(ticket, uuid); });
-        const auto note = held > 0 && waiter(ticket) ? read_note(*folder_, ticket) : std::nullopt;
-        return note && std::ssize(folder_->marks(slot_of(ticket, Slot::claims), slot_size)) - held <
-                           note->count;
+void Line::pass_deadlocked() {
+    const auto gpus_in = [&](Mark ticket, Slot slot) {
+        std::vector<Mark> gpus = folder_->marks(slot_of(ticket, slot), slot_size);
+        for (Mark& gpu : gpus) gpu %= slot_size;
+        return gpus;
+    };
+    std::set<Mark> kept;
+    const Line everyone(*folder_, nullptr);
+    for (const Mark ticket : everyone.tickets())
+        std::ranges::copy(gpus_in(ticket, Slot::kept), std::inserter(kept, kept.end()));
+    const auto first = std::ranges::find_if(tickets_, [&](Mark ticket) {
+        std::vector<Mark> left = gpus_in(ticket, Slot::claims);
+        // Any of them may be the one that a linked group lacks.
+        const bool lost_some =
+            std::erase_if(left, [&](Mark gpu) { return kept.contains(gpu); }) > 0;
+        const auto note = lost_some ? read_note(*folder_, ticket) : std::nullopt;
+        return note && (note->linked || std::ssize(left) < note->count);
     });
+    tickets_.erase(first, tickets_.end());
 }
 
 bool unchanged(const LockFolder& folder, const Waiter& waiter, bool thorough) {

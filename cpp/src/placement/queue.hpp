@@ -41,6 +41,8 @@ public:
     Mark ticket() const { return ticket_; }
     const std::set<std::string>& claims() const { return claims_; }
     void claim(const std::set<std::string>& uuids);
+    /// Says which GPUs it will go on holding until it is served.
+    void keep(const std::vector<std::string>& uuids) const;
     /// Renews the pulse, for pulse_life and `extra`.
     void beat(Seconds extra = Seconds(0));
 
@@ -71,8 +73,9 @@ public:
     std::optional<Waiter> claimant(const std::string& uuid) const;
     /// One that is far ahead, and claims all of these. Until it moves, there is no hurry.
     std::optional<Waiter> distant_rival(const std::set<std::string>& uuids) const;
-    /// Whether one of them cannot be served while these GPUs are held.
-    bool needs_any_of(const std::vector<std::string>& uuids) const;
+    /// Leaves out the first who cannot be served while waiters keep what they hold, and those
+    /// behind.
+    void pass_deadlocked();
 
 private:
     const LockFolder* folder_;

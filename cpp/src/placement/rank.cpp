@@ -64,17 +64,32 @@ Rank rank_from_environment() {
                                     " is set. Use torchrun, mpirun or srun, or give the rank"));
 }
 
+/// Whether the launcher had this same mask, so that every rank has it. The launcher is the nearest
+/// ancestor that is no part of this rank.
+bool launcher_has(const std::string& mask) {
+    std::string own_rank;
+    for (const Launcher& launcher : launchers) {
+        const auto value = environment_variable(launcher.rank);
+        if (value && own_rank.empty()) own_rank = cat(launcher.rank, "=", *value);
+    }
+    for (auto process = process_facts("self"); process; process = process_facts(process->parent)) {
+        const std::vector<std::string> variables = first_environment_of(process->parent);
+        if (own_rank.empty() || std::ranges::count(variables, own_rank) == 0)
+            return std::ranges::count(variables, "CUDA_VISIBLE_DEVICES=" + mask) != 0;
+    }
+    return false;
+}
+
 /// Whether the one GPU that is left was chosen for this rank, and not for all of them.
 bool narrowed_for(const Rank& rank, const Machine& machine) {
-    if (!machine.evidence.visible_devices) return false;
-    const auto leased = environment_variable(lease_variable);
-    if (leased && leased->find(',') == std::string::npos) return false;
+    const auto& mask = machine.evidence.visible_devices;
+    if (!mask || mask->find(',') != std::string::npos || launcher_has(*mask)) return false;
     const auto present = std::ssize(machine.gpus) + std::ssize(machine.failed) -
                          std::ranges::count_if(machine.gpus, split_by_mig);
     // Slurm may hide the other GPUs from the driver too. Its rank is ours if it started us.
     const bool by_slurm = number_in("SLURM_LOCALID") == rank.number &&
                           (rank.number > 0 || number_in("SLURM_STEP_NUM_TASKS") > 1U);
-    return present > 1 || by_slurm;
+    return present > 1 || by_slurm || environment_variable(lease_variable);
 }
 
 }  // namespace
@@ -89,11 +104,12 @@ Gpu bind_rank(std::optional<int> local_rank, const Machine& machine) {
     const bool narrowed = gpus.size() == 1 && narrowed_for(rank, machine);
     if (!narrowed && rank.among > gpus.size()) {
         const auto& mask = machine.evidence.visible_devices;
+        const std::string under = mask ? " under CUDA_VISIBLE_DEVICES=" + in_quotes(*mask) : "";
         throw std::invalid_argument(
-            cat("there are more ranks than GPUs: ", rank.source, ", and ",
-                counted(gpus.size(), "GPU"), gpus.size() == 1 ? " is" : " are", " visible",
-                mask ? cat(" under CUDA_VISIBLE_DEVICES=", in_quotes(*mask)) : "",
-                gpus.empty() ? ". `mrcudapy doctor` says why" : ""));
+            gpus.empty()
+                ? cat("there is no GPU for ", rank.source, under, ". `mrcudapy doctor` says why")
+                : cat("there are more ranks than GPUs: ", rank.source, ", and ",
+                      counted(gpus.size(), "GPU"), " can be used", under));
     }
     const Gpu& gpu = gpus[narrowed ? 0 : rank.number];
     require_live(gpu, "bind to");

@@ -48,6 +48,9 @@ void check_state(const Gpu& gpu, const Requirements& need, Reasons& reasons) {
         reasons.push_back(cat(gpu.free_memory ? format_bytes(*gpu.free_memory) + " is free"
                                               : "its free memory is unknown",
                               ", and ", format_bytes(*need.min_free_memory), " is needed"));
+        if (gpu.cached_memory > 0U || (is_grace(gpu) && is_idle(gpu)))
+            reasons.back() +=
+                " (cached files hold some, until root writes 1 to /proc/sys/vm/drop_caches)";
     }
     if (need.idle && !is_idle(gpu)) {
         const auto used = used_memory(gpu);

@@ -53,7 +53,7 @@ void add_rivals(const Gpu& gpu, const Requirements& need, const Occupancy& holds
         }
     }
     if (const auto waiter = rivals.line != nullptr ? rivals.line->claimant(gpu.uuid) : std::nullopt)
-        reasons.push_back(cat("pid ", waiter->pid, " is waiting for it, and came first"));
+        reasons.push_back(cat("pid ", waiter->pid, " is ahead in the queue for it"));
 }
 
 Shortlist shortlist(const Requirements& need, const Machine& machine, const Rivals& rivals) {

@@ -113,4 +113,4 @@ def worker_gpu() -> Gpu:
     if LeaseGpu.held is None:
         why = LeaseGpu.failure or "register the LeaseGpu plugin first"
         raise RuntimeError(f"this process holds no GPU; {why}")
-    return LeaseGpu.held.gpus[0]
+    return scan().find(LeaseGpu.held.gpus[0].uuid)  # With its ordinal under the worker's mask.

@@ -3,7 +3,14 @@
 import argparse
 from typing import NoReturn
 
-from mrcudapy import Gpu, bind_rank, scan, visible_devices_indices, visible_devices_value
+from mrcudapy import (
+    ComputeMode,
+    Gpu,
+    bind_rank,
+    scan,
+    visible_devices_indices,
+    visible_devices_value,
+)
 from mrcudapy.cli.job import Job
 from mrcudapy.cli.output import nic_name, tell
 from mrcudapy.cli.source import answering
@@ -20,5 +27,7 @@ def run(args: argparse.Namespace) -> NoReturn:
     gpu = bind_rank(args.local_rank, machine)
     for fault in gpu.faults:
         tell(f"this rank's GPU is sick: {fault.cause} [{fault.id}]")
+    if gpu.compute_mode is ComputeMode.PROHIBITED:
+        tell("this rank's GPU is in the prohibited compute mode")
     mask = visible_devices_indices([gpu], machine) if args.indices else visible_devices_value([gpu])
     job.become({"CUDA_VISIBLE_DEVICES": mask, "MRCUDAPY_NICS": ",".join(nearest_nics(gpu))})

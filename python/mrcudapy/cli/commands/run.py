@@ -41,8 +41,9 @@ def run(args: argparse.Namespace) -> NoReturn:
         place = f"behind {counted(ahead, 'other job')}" if ahead else "first in the queue"
         tell(f"waiting for {counted(need.count, 'GPU')}, {place}")
 
+    label = os.fsencode(args.label).decode(errors="replace")
     left = max(deadline - time.monotonic(), 0)
-    held = lease(need, left, args.share, label=args.label, on_wait=say_place)
+    held = lease(need, left, args.share, label=label, on_wait=say_place)
     name_the_sick(machine, need)
     variables = held.environ
     if args.indices:
