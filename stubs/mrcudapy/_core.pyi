@@ -1293,6 +1293,7 @@ class Measurement(metaclass=_Bound):
         "fp64_tflops",
         "launch_latency_us",
         "notes",
+        "simulated",
     )
 
     def __eq__(self, other: object, /) -> bool: ...
@@ -1322,6 +1323,10 @@ class Measurement(metaclass=_Bound):
     @property
     def notes(self) -> list[str]:
         """Why the figures may be low."""
+
+    @property
+    def simulated(self) -> bool:
+        """True if the simulator gave it, and no hardware."""
 
     @property
     def upload_gb_s(self) -> Figure:
@@ -1410,7 +1415,7 @@ class PeerReport(metaclass=_Bound):
     """What `verify_peers` found."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
-    __match_args__ = ("uuids", "checks")
+    __match_args__ = ("uuids", "checks", "simulated")
 
     def __bool__(self) -> bool: ...
     def __eq__(self, other: object, /) -> bool: ...
@@ -1427,6 +1432,10 @@ class PeerReport(metaclass=_Bound):
     @property
     def ok(self) -> bool:
         """Whether every check is ok."""
+
+    @property
+    def simulated(self) -> bool:
+        """True if the simulator gave it, and no hardware."""
 
     @property
     def uuids(self) -> list[str]:
@@ -1825,6 +1834,7 @@ class SelfTest(metaclass=_Bound):
         "new_pcie_replays",
         "new_nvlink_errors",
         "slowdown",
+        "simulated",
     )
 
     def __bool__(self) -> bool: ...
@@ -1875,6 +1885,10 @@ class SelfTest(metaclass=_Bound):
     @property
     def seconds(self) -> float:
         """How long it ran."""
+
+    @property
+    def simulated(self) -> bool:
+        """True if the simulator gave it, and no hardware."""
 
     @property
     def skipped(self) -> str | None:
@@ -2441,6 +2455,7 @@ class Machine(metaclass=_Bound):
         "live",
         "nics",
         "source",
+        "simulated",
     )
 
     @staticmethod
@@ -2537,6 +2552,10 @@ class Machine(metaclass=_Bound):
     @property
     def peers(self) -> PeerMatrix:
         """Access and links, over `visible`."""
+
+    @property
+    def simulated(self) -> bool:
+        """True if it, or a result in it, came from the simulator and not from hardware."""
 
     @property
     def source(self) -> str | None:

@@ -2,16 +2,14 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <mrcudapy/mrcudapy.hpp>
+#include <mrcudapy/testing.hpp>
 
 #include "state.hpp"
 
 /// Chooses the simulated machine. Call it first in a test case.
 inline void use_machine(const char* name) {
-    unsetenv("CUDA_VISIBLE_DEVICES");
-    unsetenv("CUDA_DEVICE_ORDER");
-    setenv("SIMULATOR_MACHINE", name, 1);
+    mrcudapy::testing::use_machine(name, {.skip_kernels = true});
 }
 
 /// Sends the simulator a command, and returns its state.

@@ -97,3 +97,21 @@ TEST_CASE("a kernel's arguments are checked") {
     CHECK_THROWS_AS(kernel(100, array, -1, 2.5, true), std::overflow_error);
     CHECK_THROWS_AS(kernel(100, upload(std::vector<int>(1)), 1U, 2.5, true), TypeError);
 }
+
+TEST_CASE("a stand-in runs in place of a kernel, and a GPU can be lost") {
+    testing::use_machine("h100", {.gpus = 2});
+    CHECK_THROWS_AS(testing::use_machine("h101"), std::invalid_argument);
+    add_package_folder(WHEEL_DIR);
+    const Kernel twice("__global__ void twice(int* values, int n) {}", "twice");
+    const DeviceArray array = upload(std::vector{1, 2}, Device(1));
+    CHECK_THROWS_WITH(twice(2, array, 2), doctest::Contains("cannot run on a simulated GPU"));
+    testing::stand_in("twice", [](const testing::Launch& launch) {
+        CHECK_THROWS_AS(launch.argument<double>(1), std::invalid_argument);
+        for (int i = 0; i < launch.argument<int>(1); ++i) launch.argument<int*>(0)[i] *= 2;
+    });
+    twice(2, array, 2);
+    CHECK(array.download<int>() == std::vector{2, 4});
+    testing::inject({.lost = {1}});
+    CHECK(scan().failed.size() == 1);
+    CHECK_THROWS_WITH(testing::use_machine("h100"), doctest::Contains("only once in a process"));
+}

@@ -111,7 +111,6 @@ TEST_CASE("CUDAAccel runs a C function on every device") {
 
 TEST_CASE("threads of one process lease different GPUs") {
     use_machine("v100_cube_mesh");
-    setenv("MRCUDAPY_LOCK_DIR", ".", 1);
     std::vector<std::future<Lease>> attempts(4);
     for (auto& attempt : attempts) attempt = std::async([] { return lease({.count = 2}); });
     std::vector<Lease> held;

@@ -1,10 +1,10 @@
 # Linked only in a fuzzing build, but always compiled, so that they stay current.
-foreach(name fuzz_code fuzz_mask fuzz_snapshot)
+foreach(name fuzz_code fuzz_machine fuzz_mask fuzz_snapshot)
   if(MRCUDAPY_SANITIZE MATCHES fuzzer)
     add_executable(${name} ${name}.cpp)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${name} OBJECT ${name}.cpp)
   endif()
-  target_link_libraries(${name} PRIVATE simulated_mrcudapy)
+  target_link_libraries(${name} PRIVATE simulated)
 endforeach()

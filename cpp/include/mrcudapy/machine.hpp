@@ -43,6 +43,8 @@ struct MRCUDAPY_API Machine {
     std::vector<Nic> nics;
     /// The file that it was read from. It is not saved, and equality ignores it.
     std::optional<std::string> source;
+    /// True if it, or a result in it, came from the simulator and not from hardware.
+    bool simulated = false;
 
     /// What CUDA would enumerate, in its order.
     std::vector<Gpu> visible() const;

@@ -34,6 +34,8 @@ struct Measurement {
     Figure launch_latency_us;
     /// Why the figures may be low, such as another process on the GPU.
     std::vector<std::string> notes;
+    /// True if the simulator gave it, and no hardware.
+    bool simulated = false;
 
     bool operator==(const Measurement&) const = default;
 };

@@ -36,6 +36,8 @@ struct MRCUDAPY_API PeerReport {
     std::vector<std::string> uuids;
     /// Row by row, each GPU against itself included.
     std::vector<PeerCheck> checks;
+    /// True if the simulator gave it, and no hardware.
+    bool simulated = false;
 
     bool ok() const;
     /// Throws std::out_of_range.

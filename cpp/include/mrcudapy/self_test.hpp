@@ -50,6 +50,8 @@ struct MRCUDAPY_API SelfTest {
     std::optional<std::uint64_t> new_nvlink_errors;
     /// Those of GpuStatus::throttling that mean trouble.
     std::optional<std::vector<std::string>> slowdown;
+    /// True if the simulator gave it, and no hardware.
+    bool simulated = false;
 
     /// Whether it ran to its end with no mismatch, Xid or new ECC error.
     bool ok() const;

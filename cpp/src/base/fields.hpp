@@ -27,8 +27,8 @@ constexpr Field<Owner, T> field(const char* name, T Owner::* member, const char*
     return {name, member, doc, saved};
 }
 
-/// For a field that joins a released record and holds a list or another record. Older snapshots may
-/// lack it, and it is pickled as plain data, since an older version lacks its class.
+/// For a field that joins a released record and is not optional. Older snapshots may lack it, and
+/// it is pickled as plain data, since an older version may lack its class.
 template <class Owner, class T>
 constexpr Field<Owner, T, true> added_field(const char* name, T Owner::* member, const char* doc) {
     return {name, member, doc, true};

@@ -7,6 +7,7 @@
 #include "driver/runtime.hpp"
 #include "kernel/arguments.hpp"
 #include "kernel/program_cache.hpp"
+#include "kernel/submission.hpp"
 #include "memory/addresses.hpp"
 #include "memory/ordering.hpp"
 #include "mrcudapy/errors.hpp"
@@ -171,8 +172,8 @@ void Kernel::launch(std::span<const KernelArg> args, const LaunchConfig& config)
         fail(code, action(), code == cudaErrorInvalidValue ? advice : "");
     }
     QueuedWork work = work_on(args, active, config.stream);
-    check(cudaLaunchKernel(program.kernel, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z},
-                           packed.addresses(), config.shared_memory, work.stream()),
+    check(submit({&name(), &program, args, packed.addresses(), grid, block, config.shared_memory,
+                  work.stream()}),
           action);
     work.queued();
 }

@@ -128,6 +128,7 @@ struct Fields<SelfTest> {
         field("new_pcie_replays", &T::new_pcie_replays, "PCIe replays that arose."),
         field("new_nvlink_errors", &T::new_nvlink_errors, "NVLink errors that arose."),
         field("slowdown", &T::slowdown, "Reasons for which the hardware held its clocks down."),
+        added_field("simulated", &T::simulated, "True if the simulator gave it, and no hardware."),
     };
 };
 

@@ -55,6 +55,9 @@ Machine Machine::with_results(const std::vector<Measurement>& measurements,
         for (const std::string& uuid : report->uuids) find(uuid);
         copy.peer_report = report;
     }
+    copy.simulated = simulated || (report && report->simulated) ||
+                     std::ranges::any_of(measurements, &Measurement::simulated) ||
+                     std::ranges::any_of(self_tests, &SelfTest::simulated);
     return copy;
 }
 

@@ -159,6 +159,9 @@ struct Fields<Machine> {
         field("live", &T::live, "False if it came from a snapshot.", false),
         added_field("nics", &T::nics, "RDMA adapters, by name."),
         field("source", &T::source, "The file that it was read from.", false),
+        added_field(
+            "simulated", &T::simulated,
+            "True if it, or a result in it, came from the simulator and not from hardware."),
     };
 };
 

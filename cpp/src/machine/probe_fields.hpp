@@ -32,6 +32,7 @@ struct Fields<Measurement> {
         field("fp64_tflops", &T::fp64_tflops, "The same in double precision."),
         field("launch_latency_us", &T::launch_latency_us, "Launching an empty kernel and waiting."),
         field("notes", &T::notes, "Why the figures may be low."),
+        added_field("simulated", &T::simulated, "True if the simulator gave it, and no hardware."),
     };
 };
 
@@ -69,6 +70,8 @@ struct Fields<PeerReport> {
     static constexpr std::tuple list{
         field("uuids", &PeerReport::uuids, "The GPUs, by position."),
         field("checks", &PeerReport::checks, "Row by row, each GPU against itself included."),
+        added_field("simulated", &PeerReport::simulated,
+                    "True if the simulator gave it, and no hardware."),
     };
 };
 

@@ -39,6 +39,8 @@ std::optional<std::string> Library::path() const {
     return real_path(entry->l_name);
 }
 
+bool simulator_loaded() { return bool(Library::if_loaded("libmrcudapy-simulator.so")); }
+
 const std::filesystem::path& own_folder() { return *folder; }
 
 }  // namespace mrcudapy::detail

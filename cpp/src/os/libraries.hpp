@@ -31,6 +31,9 @@ private:
     void* handle_;
 };
 
+/// Whether the stand-ins for NVIDIA's libraries are in this process.
+bool simulator_loaded();
+
 /// The folder that holds this library.
 const std::filesystem::path& own_folder();
 

@@ -10,6 +10,7 @@
 #include "os/host.hpp"
 #include "placement/selection.hpp"
 #include "probe/kernels/pattern.hpp"
+#include "probe/memory_limit.hpp"
 #include "probe/timed_stream.hpp"
 #include "snapshot/json_codec.hpp"
 #include "survey/nvml_inventory.hpp"
@@ -165,11 +166,12 @@ void serve_measure(std::string_view argument, const Reply& reply) {
     const DeviceGuard guard(device);
     const TimedStream bench(device);
 
-    const std::uint64_t free = device.memory_info().free;
+    const std::uint64_t free = std::min(device.memory_info().free, probe_memory_limit());
     const std::uint64_t bytes = std::min(free / 4 / mib, std::uint64_t{1024}) * mib;
     // Anything smaller would measure the cache.
-    if (const std::uint64_t least = std::max<std::uint64_t>(4ULL * device.l2_cache_size(), mib);
-        bytes < least) {
+    const auto least =
+        std::clamp<std::uint64_t>(4ULL * device.l2_cache_size(), mib, probe_memory_limit() / 4);
+    if (bytes < least) {
         fail(cudaErrorMemoryAllocation, cat("measure ", result.uuid),
              cat(format_bytes(free), " is free, and ", format_bytes(4 * least), " is needed"));
     }

@@ -12,6 +12,7 @@
 #include "machine/liveness.hpp"
 #include "mrcudapy/lease.hpp"
 #include "os/helper_spawn.hpp"
+#include "os/libraries.hpp"
 #include "placement/lease_protocol.hpp"
 #include "probe/measure_job.hpp"
 #include "probe/self_test_job.hpp"
@@ -73,6 +74,7 @@ Measurement measure(const Gpu& gpu, Seconds timeout, const Progress& progress) {
     if (!holders.empty())
         result.notes.push_back(
             cat("this GPU is leased by ", holders, ", whose job may have been slowed too"));
+    result.simulated = simulator_loaded();
     if (!problem) return result;
     const std::string message = cat("measuring ", to_string(gpu), " failed: ", problem->text);
     if (problem->code == cudaErrorMemoryAllocation) throw OutOfMemoryError(problem->code, message);
@@ -85,7 +87,7 @@ SelfTest self_test(const Gpu& gpu, Seconds seconds, bool force, Seconds timeout,
         throw std::invalid_argument("seconds must be a finite number, and not negative");
     std::ignore = Deadline(timeout);
     require_usable(gpu, "test");
-    SelfTest result{.uuid = gpu.uuid};
+    SelfTest result{.uuid = gpu.uuid, .simulated = simulator_loaded()};
     const LockFolder folder(true);
     if (const std::string holders = hold_if_free(folder, gpu); !holders.empty() && !force) {
         result.skipped = "it is leased by " + holders;
@@ -102,6 +104,7 @@ SelfTest self_test(const Gpu& gpu, Seconds seconds, bool force, Seconds timeout,
                 progress(line, std::min(99, static_cast<int>(100 * (1 - left))), 100);
             }
         });
+    result.simulated = simulator_loaded();
     if (problem && !result.error) result.error = problem->text;
     folder.clear_own_marks();  // Or a child that was forked meanwhile would keep them.
     return result;
@@ -113,7 +116,9 @@ PeerReport verify_peers(const std::vector<Gpu>& gpus, Seconds timeout, const Pro
         throw DeviceNotFoundError(cudaErrorNoDevice,
                                   "there is no GPU to verify. `mrcudapy doctor` says why");
     for (const Gpu& gpu : gpus) require_usable(gpu, "verify");
-    return run_verification(gpus, timeout, progress);
+    PeerReport report = run_verification(gpus, timeout, progress);
+    report.simulated = simulator_loaded();
+    return report;
 }
 
 }  // namespace mrcudapy

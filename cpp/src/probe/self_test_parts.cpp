@@ -8,6 +8,7 @@
 #include "driver/cuda_error.hpp"
 #include "mrcudapy/errors.hpp"
 #include "probe/kernels/self_test.hpp"
+#include "probe/memory_limit.hpp"
 
 namespace mrcudapy::detail {
 
@@ -41,7 +42,7 @@ SelfTestParts::SelfTestParts(const Device& device, SelfTest& result)
       digests_(make_pinned(sizeof(Digests) * blocks_ * block_size)),
       where_(make_pinned(sizeof(unsigned) * blocks_)),
       wrong_(make_pinned(sizeof empty_slot * wrong_slots)) {
-    const std::uint64_t free = device.memory_info().free;
+    const std::uint64_t free = std::min(device.memory_info().free, probe_memory_limit());
     // An integrated GPU's memory is the host's too.
     const std::uint64_t wanted =
         (device.integrated() ? free / 2 : free / 10 * 9) & ~std::uint64_t{3};

@@ -6,6 +6,7 @@
 
 #include "driver/runtime.hpp"
 #include "mrcudapy/device_array.hpp"
+#include "probe/memory_limit.hpp"
 #include "probe/timed_stream.hpp"
 #include "snapshot/json_codec.hpp"
 
@@ -18,7 +19,8 @@ using enum PeerVerdict;
 struct Side : TimedStream {
     explicit Side(const Device& gpu)
         : TimedStream(gpu),
-          count(std::clamp<std::uint64_t>(gpu.memory_info().free / 32, 1024, 32U << 20U)),
+          count(std::clamp<std::uint64_t>(
+              std::min(gpu.memory_info().free, probe_memory_limit()) / 32, 1024, 32U << 20U)),
           array(DeviceArray::empty({2, count}, DType::uint32, gpu)),
           source(static_cast<unsigned*>(array.ptr())),
           target(source + count) {}

@@ -134,19 +134,28 @@ void print(const JsonOut& value, const std::string& indent, std::string& out) {
 
 }  // namespace
 
-JsonIn parse_json(std::string_view bytes) {
-    std::string converted;
+std::string decode_text(std::string_view bytes) {
     if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
-        bytes = converted = from_utf16(std::string(bytes));
+        return from_utf16(std::string(bytes));
+    return std::string(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+}
+
+JsonIn parse_json(std::string_view bytes) {
+    const std::string decoded = decode_text(bytes);
+    bytes = decoded;
     if (trim(bytes).empty()) throw SnapshotError("it is empty");
     // The parser would take a zero byte for the end of the text.
     if (bytes.starts_with("\x1F\x8B")) throw SnapshotError("it is compressed; gunzip it first");
     if (bytes.find('\0') != std::string_view::npos)
         throw SnapshotError(
             "it holds zero bytes, so it is binary, or UTF-16 with no byte-order mark");
-    if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
     if (const std::string_view text = trim(bytes);
         !text.starts_with('{') && !text.starts_with('[')) {
+        if (text.find("GPU0") != std::string_view::npos) {
+            throw SnapshotError(
+                "it is no snapshot, but it looks like the output of `nvidia-smi topo -m`. "
+                "`mrcudapy simulate FILE -- mrcudapy topo` makes a machine of that");
+        }
         throw SnapshotError(cat(
             "not valid JSON, so it is no snapshot: it starts with ",
             in_quotes(trim(text.substr(0, std::min<std::size_t>(text.find('\n'), 60)))),

@@ -13,7 +13,10 @@ using JsonIn = nlohmann::json;
 /// For writing: it keeps keys in the order of the field tables.
 using JsonOut = nlohmann::ordered_json;
 
-/// Takes UTF-8, or UTF-16 with a byte-order mark. Throws SnapshotError, naming the place, for bad
+/// Takes UTF-8, or UTF-16 with a byte-order mark.
+std::string decode_text(std::string_view bytes);
+
+/// Takes what decode_text() does. Throws SnapshotError, naming the place, for bad
 /// syntax, a repeated key, or nesting deeper than 32.
 JsonIn parse_json(std::string_view bytes);
 

@@ -23,6 +23,7 @@ struct Inventory {
     bool access_known = true;
     /// Only how that library started, and `same_boards`.
     Evidence evidence;
+    bool simulated = false;
 };
 
 template <>
@@ -35,6 +36,7 @@ struct Fields<Inventory> {
         field("peers", &Inventory::peers, ""),
         field("access_known", &Inventory::access_known, ""),
         field("evidence", &Inventory::evidence, ""),
+        field("simulated", &Inventory::simulated, ""),
     };
 };
 

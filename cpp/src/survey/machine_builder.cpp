@@ -8,6 +8,7 @@
 #include "driver/start_findings.hpp"
 #include "os/files.hpp"
 #include "os/host.hpp"
+#include "os/libraries.hpp"
 #include "survey/cuda_inventory.hpp"
 #include "survey/kernel_log.hpp"
 #include "survey/nics.hpp"
@@ -76,6 +77,7 @@ MachineBuilder::MachineBuilder(Inventory nvml, Evidence evidence)
                .failed = nvml_.failed,
                .evidence = std::move(evidence)} {
     machine_.evidence.nvml_error = nvml_.evidence.nvml_error;
+    machine_.simulated = nvml_.simulated || simulator_loaded();
     machine_.evidence.same_boards = nvml_.evidence.same_boards;
 }
 

@@ -172,6 +172,7 @@ Inventory read_nvml_inventory(const std::function<void(const Inventory&)>& befor
     nvmlReturn_t code = start_nvml();
     if (code == NVML_SUCCESS) code = NVML(nvmlDeviceGetCount_v2)(&count);
     inventory.evidence.nvml_error = code;
+    inventory.simulated = simulator_loaded();
     if (code != NVML_SUCCESS) return inventory;
 
     if (Text version = read_text(NVML(nvmlSystemGetDriverVersion)); !version.value.empty())
