@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from mrcudapy import Diagnosis, Nic
+from mrcudapy import Diagnosis, Machine, Nic
 
 
 def printable(text: str) -> str:
@@ -86,6 +86,7 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
     return {"ok": diagnosis.ok, **diagnosis.to_dict()}
 
 
-def print_json(value: object) -> None:
-    """`value` may hold records."""
-    print(json.dumps(value, indent=2, default=lambda record: record.to_dict()))
+def print_json(document: Mapping[str, object], machine: Machine | None = None) -> None:
+    """`document` may hold records. It says whether `machine` is simulated."""
+    origin = {} if machine is None else {"simulated": machine.simulated}
+    print(json.dumps({**document, **origin}, indent=2, default=lambda record: record.to_dict()))

@@ -8,9 +8,10 @@ from typing import NoReturn
 import mrcudapy
 from mrcudapy.cli import units
 from mrcudapy.cli.output import printable
+from mrcudapy.cli.simulate_flags import add_simulation
 
 TIMEOUT = 30.0
-BECOME_A_JOB = ("run", "bind")
+BECOME_A_JOB = ("run", "bind", "simulate")
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -237,18 +238,35 @@ def build() -> argparse.ArgumentParser:
     add_indices(bind)
     add_timeout(bind)
     add_program(bind)
+    add_simulation(command("simulate", "run a command on a simulated machine", reads=False))
     return parser
+
+
+def hint(parser: argparse.ArgumentParser, args: argparse.Namespace, word: str) -> str:
+    if not word.startswith("-"):
+        return ". Put -- before the command" if args.command == "simulate" else ""
+    import difflib
+
+    commands = next(a.choices for a in parser._actions if isinstance(a.choices, dict))
+    flags = commands.get(args.command, parser)._option_string_actions
+    nearest = difflib.get_close_matches(word.split("=")[0], flags, 1)
+    return f". Did you mean {nearest[0]}?" if nearest else ""
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = build()
     defaults = argparse.Namespace(json=False, source=None, example=None, reads=True)
-    args, unknown = parser.parse_known_args(argv, defaults)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # Its flags follow MACHINE, where argparse would take them for the command.
+    end = words.index("--") if words[:1] == ["simulate"] and "--" in words else len(words)
+    args, unknown = parser.parse_known_args(words[:end], defaults)
+    if args.command == "simulate":
+        args.program = words[end + 1 :]
     args.command = args.command or "report"
     if args.command in BECOME_A_JOB:
         parser.prog += f" {args.command}"
     if unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint(parser, args, unknown[0])}")
     given = [value for value in (args.source, args.example) if value is not None]
     if len(given) > 1:
         parser.error("--from and --example exclude each other")

@@ -72,7 +72,8 @@ def heading(machine: Machine) -> Text:
         facts.append(f"CUDA {version(machine.cuda_version)}")
     if not machine.live:
         facts.append(f"snapshot of {machine.taken_at}" if machine.taken_at else "snapshot")
-    return text(machine.name, "bold") + text("".join(f"  {fact}" for fact in facts), "dim")
+    name = text(machine.name, "bold") + text("  SIMULATED" * machine.simulated, "bold yellow")
+    return name + text("".join(f"  {fact}" for fact in facts), "dim")
 
 
 def links_summary(machine: Machine) -> Text:

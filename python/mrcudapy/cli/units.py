@@ -67,3 +67,14 @@ def version(text: str) -> tuple[int, int]:
 
 def names(text: str) -> list[str]:
     return re.split(r"[\s,;]+", text.strip())
+
+
+def numbers(text: str) -> list[int]:
+    """Such as "0,2-3"."""
+    found: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise ArgumentTypeError(f"{text!r} is not a list of GPUs, such as 7 or 0,2-3")
+        found += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return found

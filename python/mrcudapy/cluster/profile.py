@@ -114,6 +114,10 @@ def faults_of(machine: Machine, diagnosis: Diagnosis) -> list[Difference]:
         for finding in diagnosis.findings
         if finding.severity >= Severity.WARNING and finding.id not in OF_THE_JOB | COMPARED
     ]
+    if machine.simulated:
+        faults.insert(
+            0, Difference("simulated", "it is simulated, and says nothing of any hardware")
+        )
     report = machine.peer_report
     if report is not None and not report.ok:
         for wording, verdicts in PEER_FAULTS.items():

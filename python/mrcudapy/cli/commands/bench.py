@@ -25,7 +25,9 @@ def figure_table(result: Measurement) -> Table:
         ("FP64", result.fp64_tflops, "TFLOP/s"),
         ("Launch and wait", result.launch_latency_us, "us"),
     ]
-    rows = table("", ">Median", "", ">Spread", ">Peak", ">Of peak")
+    rows = table(
+        "", ">Simulated" if result.simulated else ">Median", "", ">Spread", ">Peak", ">Of peak"
+    )
     for name, figure, unit in figures:
         peak = (
             (number(figure.peak), f"{figure.median / figure.peak:.0%}")
@@ -55,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
                 "this snapshot holds no measurements; take one with `snapshot --bench`"
             )
     if args.json:
-        print_json({"measurements": results, "failures": failures})
+        print_json({"measurements": results, "failures": failures}, machine)
     else:
         show(heading(machine))
         if not gpus:

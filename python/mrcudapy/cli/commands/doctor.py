@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
     ok = diagnosis.ok and not (args.strict and any(objections(machine, diagnosis).values()))
     if args.json:
         tests = [gpu.self_test for gpu in machine.gpus if gpu.self_test is not None]
-        print_json(diagnosis_json(diagnosis) | {"ok": ok, "self_tests": tests})
+        print_json(diagnosis_json(diagnosis) | {"ok": ok, "self_tests": tests}, machine)
     else:
         show(heading(machine))
         for finding in diagnosis.findings:

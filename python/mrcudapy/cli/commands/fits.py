@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
         ok = whole and bool(models) and not any(code.missing for code in codes)
     if args.json:
         targets = [as_json(code, machine) for code in codes]
-        print_json({"ok": ok and not errors, "targets": targets, "errors": errors})
+        print_json({"ok": ok and not errors, "targets": targets, "errors": errors}, machine)
     elif codes and models:
         show(heading(machine))
         show_models(codes, models)

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from mrcudapy import Machine
-from mrcudapy.cli.output import counted, print_json
+from mrcudapy.cli.output import counted, print_json, tell
 from mrcudapy.cli.terminal import show, text
 from mrcudapy.cluster import Comparison, compare, expand_hosts, load_all
 
@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
         )
     ]
     baseline = None if args.baseline is None else Machine.load(args.baseline)
+    if baseline is not None and baseline.simulated:
+        tell("the baseline is simulated")
     files = ["/dev/stdin" if name == "-" else name for name in args.files]
     comparison = compare(load_all(files), expect=expected, baseline=baseline, max_age=args.max_age)
     if args.json:

@@ -19,13 +19,13 @@ def run(args: argparse.Namespace) -> int:
                 "reasons": error.reasons,
                 "waiting_can_help": error.waiting_can_help,
             }
-            print_json({"ok": False, "value": None, "gpus": [], **why})
+            print_json({"ok": False, "value": None, "gpus": [], **why}, machine)
         raise
     name_the_sick(machine, need)
     value = visible_devices_indices(gpus, machine) if args.indices else visible_devices_value(gpus)
     if args.json:
         why = {"reasons": {}, "waiting_can_help": None}
-        print_json({"ok": True, "value": value, "gpus": gpus, **why})
+        print_json({"ok": True, "value": value, "gpus": gpus, **why}, machine)
     else:
         print(printable(value))
     return 0

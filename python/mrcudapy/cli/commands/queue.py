@@ -1,14 +1,18 @@
 """`mrcudapy queue`: who holds GPUs, and who waits for them."""
 
 import argparse
+import re
+from collections.abc import Collection
 
 from rich.text import Text
 
 from mrcudapy import LeaseHolder, LeaseWaiter, Machine, lease_holders, lease_waiters, scan
-from mrcudapy.cli.output import duration, print_json
-from mrcudapy.cli.terminal import gpu_names, show, table, text
+from mrcudapy.cli.output import duration, print_json, ranges
+from mrcudapy.cli.source import answering
+from mrcudapy.cli.terminal import console, heading, show, table, text
 
-COMMAND_WIDTH = 120
+WORDS_OF_RUN = re.compile(r"^(\S+ ){0,2}\S*mrcudapy run (.*? )?-- ")
+OTHER_COLUMNS = 50
 
 
 def leases_on(machine: Machine) -> list[tuple[LeaseHolder, list[str]]]:
@@ -21,45 +25,52 @@ def leases_on(machine: Machine) -> list[tuple[LeaseHolder, list[str]]]:
     return list(leases.values())
 
 
+def numbers(machine: Machine, uuids: Collection[str]) -> str:
+    """As nvidia-smi numbers them, which is the same for every user. A slice has its UUID."""
+    gpus = [gpu for gpu in machine.gpus if gpu.uuid in uuids]
+    whole = {g.uuid: g.index for g in gpus if g.parent_uuid is None and g.index is not None}
+    others = [gpu.uuid[:12] for gpu in gpus if gpu.uuid not in whole]
+    return " ".join([ranges(whole.values()), *others]).strip()
+
+
 def cells(job: LeaseHolder | LeaseWaiter) -> list[Text]:
-    command = "another program's lock" if job.pid is None else job.command_line or job.command
-    if command is not None and len(command) > COMMAND_WIDTH:
-        command = command[: COMMAND_WIDTH - 3] + "..."
-    what = text(command)
+    command = job.command_line or job.command or "(its process cannot be seen, or has left a child)"
+    what = text("another program's lock" if job.pid is None else WORDS_OF_RUN.sub("", command))
     if job.label is not None:
-        what = text(job.label, "bold") + Text("\n") + what
+        what = text(f"{job.label}: ", "bold") + what
+    what.truncate(max(2 * (console().width - OTHER_COLUMNS), 60), overflow="ellipsis")
     return [text(job.pid), text(job.user), text(duration(job.age_s)), text(job.request), what]
 
 
-def place(number: int, waiter: LeaseWaiter) -> Text:
-    """With the reason why others may pass it, if there is one."""
-    why = " (stopped)" if waiter.stopped else "" if waiter.uuids else " (GPUs busy)"
-    return text(number, "bold cyan") + text(why, "yellow")
-
-
 def run(args: argparse.Namespace) -> int:
-    machine = scan(args.timeout)
+    machine = answering(scan(args.timeout))
     leases, waiters = leases_on(machine), lease_waiters(machine)
     if args.json:
-        print_json(
-            {
-                "holders": [
-                    {**each.to_dict(), "uuids": uuids, "age_s": each.age_s}
-                    for each, uuids in leases
-                ],
-                "waiters": [{**each.to_dict(), "age_s": each.age_s} for each in waiters],
-            }
-        )
+        holders = [{**job.to_dict(), "uuids": uuids, "age_s": job.age_s} for job, uuids in leases]
+        waiting = [{**job.to_dict(), "age_s": job.age_s} for job in waiters]
+        print_json({"holders": holders, "waiters": waiting}, machine)
         return 0
+    if machine.simulated:
+        show(heading(machine))
     if not leases and not waiters:
         show(text("Nobody holds a GPU, and nobody is waiting."))
         return 0
-    rows = table("", ">PID", "User", ">Age", "Asked for", "Job")
+    rows = table("", "GPUs", ">PID", "User", ">Age", "Asked for", "Job")
     for holder, uuids in leases:
-        rows.add_row(text(f"holds {gpu_names(machine, uuids)}", "magenta"), *cells(holder))
-    for number, waiter in enumerate(waiters, 1):
-        rows.add_row(text("waits, no. ", "cyan") + place(number, waiter), *cells(waiter))
-    for column in rows.columns[1:4]:
+        rows.add_row(text("holds", "magenta"), text(numbers(machine, uuids)), *cells(holder))
+    for waiter in waiters:
+        state = text("stopped", "yellow") if waiter.stopped else text("waits", "cyan")
+        rows.add_row(state, text(numbers(machine, waiter.uuids) or None), *cells(waiter))
+    for column in rows.columns[0], *rows.columns[2:5]:
         column.no_wrap = True
     show(rows)
+    if not all(waiter.uuids for waiter in waiters):
+        show(
+            "",
+            text(
+                "A waiter with no GPUs waits for more than leases, or is stopped: "
+                "any job may pass it.",
+                "dim",
+            ),
+        )
     return 0

@@ -55,7 +55,7 @@ def gpu_table(machine: Machine) -> Table:
 def holders_of(gpu: Gpu) -> list[LeaseHolder]:
     try:
         return lease_holders(gpu) if gpu.live else []
-    except OSError:
+    except (OSError, ValueError):
         return []  # A bad lock folder is for `run` to complain about.
 
 

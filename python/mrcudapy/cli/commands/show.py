@@ -135,7 +135,7 @@ def run(args: argparse.Namespace) -> int:
     machine = chosen_machine(args, lambda: capture(args.timeout))
     gpus = chosen_gpus(machine, args.gpus)
     if args.json:
-        print_json({"gpus": [gpu_json(gpu) for gpu in gpus]})
+        print_json({"gpus": [gpu_json(gpu) for gpu in gpus]}, machine)
         return 0
     show(heading(machine))
     if not gpus:

@@ -109,7 +109,8 @@ def run(args: argparse.Namespace) -> int:
                 "islands": peers.islands(),
                 "cliques": cliques_of(peers),
                 "nics": [gpu.nics for gpu in machine.visible],
-            }
+            },
+            machine,
         )
         return 0
     show(heading(machine), "")

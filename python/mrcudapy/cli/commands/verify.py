@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
     if report is None:
         raise ValueError("this snapshot holds no verdicts; take one with `snapshot --verify`")
     if args.json:
-        print_json({"ok": report.ok, **report.to_dict()})
+        print_json({"ok": report.ok, **report.to_dict()}, machine)
     else:
         draw(machine, report)
     return 0 if report.ok else 1
