@@ -1,35 +1,48 @@
-"""With SIMULATOR_DIR set, tests run on the simulator; without it, on this machine as it is."""
+"""With ON_SIMULATOR set, tests run on the simulator; without it, on this machine as it is.
 
-import ctypes
-import json
+Either way each has a process of its own, through the plugin that ships.
+"""
+
+import faulthandler
 import os
+import sys
 
 import pytest
+import pytest_mrcudapy
 
-from isolation import pytest_runtest_protocol  # noqa: F401
-from support import SIMULATOR_DIR, Driver, Simulator, has_real_gpu
+from support import SIMULATOR_DIR, Driver, Simulator, end_fork, has_real_gpu, saved_machine
 
-if SIMULATOR_DIR:
-    # The extension then finds this library already loaded, and child processes find it first.
-    ctypes.CDLL(str(SIMULATOR_DIR / "libmrcudapy.so"))
-    os.environ["LD_LIBRARY_PATH"] = str(SIMULATOR_DIR)
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
-    os.environ.pop("CUDA_DEVICE_ORDER", None)
-
+TIME_LIMIT_S = 300
 LIBRARY_NAMES = ["interface", "exchange"] if SIMULATOR_DIR else ["torch", "cupy"]
 CONTRACT_MACHINES = ["h100", "driver_525", "v100_cube_mesh", "mixed_models", "jetson_thor"]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not item.get_closest_marker("machine"):
+            item.add_marker(pytest.mark.machine("no_driver" if SIMULATOR_DIR else None))
+
+
+def pytest_runtest_setup():
+    faulthandler.dump_traceback_later(TIME_LIMIT_S, exit=True, file=sys.__stderr__)
+
+
+def pytest_runtest_logfinish():
+    if pytest_mrcudapy.in_worker and "COVERAGE_PROCESS_START" in os.environ:
+        end_fork()
+
+
 @pytest.fixture
-def simulate(tmp_path):
-    """Choose the machine: a file of tests/machines, with any top-level keys replaced."""
+def simulate():
+    """Choose the machine by name, with any top-level keys replaced.
+
+    Once this process has asked about GPUs, only new processes see the choice.
+    """
     if not SIMULATOR_DIR:
         pytest.skip("needs the simulator")
 
     def choose(name, **changes):
-        path = tmp_path / "simulated_machine.json"
-        path.write_text(json.dumps({"base": name, **changes}))
-        os.environ["SIMULATOR_MACHINE"] = str(path)
+        os.environ["MRCUDAPY_MACHINE"] = saved_machine(name, **changes)
         return Simulator()
 
     return choose
@@ -81,6 +94,6 @@ def other(request, gpu):
     """Another CUDA library in the process. See neighbours.py."""
     if not SIMULATOR_DIR:
         pytest.importorskip(request.param)
-    from neighbours import LIBRARIES, warmed_up  # It imports mrcudapy, so not before the above.
+    from neighbours import LIBRARIES, warmed_up
 
     return warmed_up(LIBRARIES[request.param]())

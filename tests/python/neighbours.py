@@ -14,7 +14,7 @@ import numpy as np
 import mrcudapy as mr
 from support import SIMULATOR_DIR, TESTS
 
-STEP_SOURCE = (TESTS / "simulator" / "slow_step.cu").read_text()
+STEP_SOURCE = (TESTS.parent / "cpp" / "simulator" / "driver" / "slow_step.cu").read_text()
 STEP = mr.Kernel(STEP_SOURCE, "slow_step")
 MILLISECOND = 2_000_000  # In clock cycles, about.
 SLOW = 0 if SIMULATOR_DIR else 50 * MILLISECOND
@@ -96,7 +96,7 @@ class CuPy:
 
 def runtime(name, *arguments):
     """A call to the simulated CUDA runtime."""
-    code = getattr(ctypes.CDLL(str(SIMULATOR_DIR / "libsimulator.so")), name)(*arguments)
+    code = getattr(ctypes.CDLL(str(SIMULATOR_DIR / "libmrcudapy-simulator.so")), name)(*arguments)
     assert code == 0, f"{name} gave error {code}"
 
 

@@ -10,15 +10,17 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 import warnings
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent.parent
-SIMULATOR_DIR = (
-    Path(os.environ["SIMULATOR_DIR"]).resolve() if "SIMULATOR_DIR" in os.environ else None
-)
+MACHINES = TESTS.parent / "cpp" / "simulator" / "machines"
+PACKAGE = Path(importlib.util.find_spec("mrcudapy").origin).parent
+SHIPPED_SIMULATOR = PACKAGE / "lib" / "simulator"
+SIMULATOR_DIR = SHIPPED_SIMULATOR if os.environ.get("ON_SIMULATOR") else None
 RATES = {
     "upload": 50e9,
     "download": 40e9,
@@ -38,7 +40,18 @@ def read_data(name):
 
 
 def machine_file(name):
-    return json.loads((TESTS / "machines" / f"{name}.json").read_text())
+    return json.loads((MACHINES / f"{name}.json").read_text())
+
+
+def saved_machine(name, **changes):
+    """A value for MRCUDAPY_MACHINE, in the test's own folder. Our tests' kernels are recorded."""
+    from mrcudapy.testing import machines
+
+    folder = tempfile.mkdtemp(dir=Path(os.environ["MRCUDAPY_MACHINE"]).parent)
+    variables = {}
+    description = machines.describe({"base": name, "skip_kernels": True, **changes}, {})
+    machines.enter(description, Path(folder), variables)
+    return variables["MRCUDAPY_MACHINE"]
 
 
 def changed_gpus(name, changes):
@@ -58,7 +71,7 @@ def small(name, free_mib=8, count=None, **changes):
 
 class Simulator:
     def control(self, **command):
-        call = ctypes.CDLL(str(SIMULATOR_DIR / "libsimulator.so")).simulator_control
+        call = ctypes.CDLL(str(SIMULATOR_DIR / "libmrcudapy-simulator.so")).simulator_control
         call.restype = ctypes.c_char_p
         return json.loads(call(json.dumps(command).encode()))
 
@@ -212,8 +225,7 @@ def manual_blocks():
 
 def installed_library():
     """The shipped library, whose name ends in its version."""
-    package = Path(importlib.util.find_spec("mrcudapy").origin).parent
-    (path,) = (package / "lib").glob("libmrcudapy.so.*")
+    (path,) = (PACKAGE / "lib").glob("libmrcudapy.so.*")
     return path
 
 

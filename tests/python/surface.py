@@ -20,7 +20,7 @@ from pathlib import Path
 import mrcudapy as mr
 from mrcudapy import _core
 from mrcudapy.cli import parser
-from support import TESTS, changed_gpus, run_command
+from support import TESTS, changed_gpus, run_command, saved_machine
 
 PACKAGE = Path(mr.__file__).parent
 SOURCE = TESTS.parent
@@ -267,7 +267,9 @@ def json_keys():
         machine, odd = Path(folder, "machine.json"), Path(folder, "odd.json")
         gpus = changed_gpus("prohibited", {0: {"processes": [7]}, 1: {"lost": True}})
         machine.write_text(json.dumps({"base": "prohibited", "gpus": gpus}))
-        os.environ.update(SIMULATOR_MACHINE=str(machine), MRCUDAPY_LOCK_DIR=folder)
+        os.environ.update(SIMULATOR_MACHINE=str(machine), MRCUDAPY_LOCK_DIR=folder)  # For 0.1.
+        if "MRCUDAPY_MACHINE" in os.environ:
+            os.environ["MRCUDAPY_MACHINE"] = saved_machine("prohibited", gpus=gpus)
         mr.capture().save(odd)
         with mr.lease():
             for status, *command in [

@@ -28,6 +28,18 @@ MACHINES = {
 }
 
 
+@pytest.fixture
+def simulate(simulate, tmp_path):
+    """Also tells the release's own simulator."""
+
+    def choose(name, **changes):
+        (tmp_path / "machine.json").write_text(json.dumps({"base": name, **changes}))
+        os.environ["SIMULATOR_MACHINE"] = str(tmp_path / "machine.json")
+        return simulate(name, **changes)
+
+    return choose
+
+
 def old(code, **environment):
     prelude = f"import json, pickle, mrcudapy as mr; assert mr.__version__ != {mr.__version__!r}\n"
     return run_python(prelude + textwrap.dedent(code), **OLD, **environment)
@@ -139,6 +151,7 @@ def test_the_simulator_catches_the_first_releases_ordering_faults(simulate, tmp_
     if not RELEASE.endswith("/0.1"):
         pytest.skip("only 0.1 has those faults")
     shutil.copy(f"{RELEASE}/build/simulator/libmrcudapy.so", tmp_path)
+    (tmp_path / "libsimulator.so").symlink_to(SIMULATOR_DIR / "libmrcudapy-simulator.so")
     code = """
         from neighbours import Simulated
         from random_programs import stale_reads

@@ -77,7 +77,7 @@ def test_show_lists_facts_readings_and_attributes(simulate):
     assert shown["Compute"] == "capability 9.0, 132 SMs, 16,896 cores, default mode"
     assert shown["Memory"] == "79.2 GiB, 78.2 GiB free, 50 MiB L2"
     assert shown["ECC errors"] == "3 corrected, 0 uncorrected"
-    assert shown["Processes"] == "4242, /opt/secret-job-4242, 1 GiB"
+    assert shown["Processes"] == "4242, python, 1 GiB"
     assert shown["WarpSize"] == "32 threads"
     assert whole[: len(brief)] == brief
     assert dict(whole[len(brief) + 1 :]) == {

@@ -9,7 +9,7 @@ import pytest
 
 import mrcudapy as mr
 from mrcudapy import cluster
-from support import wait_until
+from support import saved_machine, wait_until
 
 pytestmark = pytest.mark.filterwarnings("default")
 
@@ -18,7 +18,7 @@ def add_worker(local, host, machine, **options):
     from distributed import Nanny
 
     options |= {"host": host, "nthreads": 1, "dashboard_address": f"{host}:0"}
-    options["env"] = {"SIMULATOR_MACHINE": machine}
+    options["env"] = {"MRCUDAPY_MACHINE": saved_machine(machine)}
     local.worker_spec[len(local.worker_spec)] = {"cls": Nanny, "options": options}
 
 
@@ -122,14 +122,14 @@ def test_registering_after_cuda_has_started_is_an_error(simulate):
 def test_the_plugin_restores_the_environment_and_serves_one_worker(simulate):
     pytest.importorskip("distributed")
     simulate("driver_525")
-    os.environ["CUDA_VISIBLE_DEVICES"] = "1"
+    _other = mr.lease()
     before, first, second = dict(os.environ), cluster.LeaseGpu(), cluster.LeaseGpu()
     asyncio.run(first.setup(None))
     with pytest.raises(RuntimeError, match="one worker in each process"):
         asyncio.run(second.setup(None))
     second.teardown(None)
     gpu = cluster.worker_gpu()
-    assert (gpu.index, os.environ["CUDA_VISIBLE_DEVICES"]) == (1, gpu.uuid)
+    assert (gpu.index, gpu.ordinal, os.environ["CUDA_VISIBLE_DEVICES"]) == (1, 0, gpu.uuid)
     first.teardown(None)
     assert (dict(os.environ), mr.lease_holders(gpu)) == (before, [])
     with pytest.raises(RuntimeError, match="register the LeaseGpu plugin first"):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -68,20 +69,17 @@ def test_a_module_on_another_pybind11_takes_and_returns_our_objects(tmp_path):
         pytest.raises(TypeError, theirs.reversed, [0])
         print(mr.device_count())
     """
-    simulator = str(TESTS.parent / "build" / "dev" / "simulator")
-    assert (
-        run_python(
-            code,
-            PYTHONPATH=str(tmp_path),
-            LD_LIBRARY_PATH=simulator,
-            SIMULATOR_MACHINE="v100_cube_mesh",
-        )
-        == "8"
-    )
+    command = ["simulate", "v100_cube_mesh", "--", sys.executable, "-c", textwrap.dedent(code)]
+    assert run_command(*command, PYTHONPATH=str(tmp_path)).stdout == "8\n"
     spans = [sys.executable, "-m", "pytest", "-q", TESTS / "python" / "test_spans.py"]
     subprocess.check_call(
-        spans, env=os.environ | {"SIMULATOR_DIR": simulator, "THEIR_MODULE": str(tmp_path)}
+        spans, env=os.environ | {"ON_SIMULATOR": "1", "THEIR_MODULE": str(tmp_path)}
     )
+
+
+def test_a_cpp_test_puts_a_library_that_links_the_real_one_on_the_simulator(tmp_path):
+    build("simulated", tmp_path)
+    assert subprocess.check_output([tmp_path / "chooser_test"], text=True) == "7 simulated\n"
 
 
 def test_the_example_project(real_gpu, tmp_path):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import mrcudapy as mr
-from support import SIMULATOR_DIR, TESTS, installed_library, manual_blocks, run_python, small
+from support import SIMULATOR_DIR, TESTS, installed_library, manual_blocks, run_python
 
 EXAMPLES = TESTS.parent / "examples"
 BLOCKS = manual_blocks()
@@ -59,10 +59,6 @@ def test_promises_are_whole_lines_in_order(output, broken):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_the_manual(gpu, name, tmp_path, request):
-    if SIMULATOR_DIR and re.search(
-        "verify_peers|self_test", BLOCKS[name]
-    ):  # Too slow at full size.
-        request.getfixturevalue("simulate")("h100", gpus=small("h100"))
     if "distributed" in BLOCKS[name]:
         pytest.importorskip("distributed")
     if "import torch" in BLOCKS[name]:

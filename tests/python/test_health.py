@@ -89,7 +89,7 @@ def test_one_table_judges_for_the_doctor_selection_and_the_fleet(
     assert found(mr.diagnose(machine.anonymized())) == found(diagnosis)
     simulate(name)
     odd = cluster.compare([saved], baseline=mr.capture()).odd
-    assert [each.id for each in odd[saved.name]] == [expected]
+    assert [each.id for each in odd[saved.name]] == ["simulated", expected]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from support import (
     SIMULATOR_DIR,
     child_processes,
     cuda_helper_of,
+    installed_library,
     interrupt_soon,
     run_python,
     wait_until,
@@ -39,7 +40,7 @@ def test_one_librarys_trouble_leaves_the_others_facts(simulate, call, fault, wor
 
 def test_a_missing_helper(simulate, tmp_path):
     simulate("h100")
-    shutil.copy((SIMULATOR_DIR / "libmrcudapy.so").resolve(), tmp_path)
+    shutil.copy(SIMULATOR_DIR / installed_library().name, tmp_path)
     code = (
         "import mrcudapy as mr; print(len(mr.scan().visible), mr.diagnose().findings[0].evidence)"
     )
@@ -68,7 +69,7 @@ def test_run_by_hand_it_says_what_to_run(simulate):
 )
 def test_a_helper_that_is_not_ours(simulate, tmp_path, script, problem):
     simulate("h100")
-    shutil.copy((SIMULATOR_DIR / "libmrcudapy.so").resolve(), tmp_path)
+    shutil.copy(SIMULATOR_DIR / installed_library().name, tmp_path)
     helper = tmp_path / "mrcudapy-helper"
     helper.write_text(f"#!/bin/sh\n{script}\n")
     helper.chmod(0o755)

@@ -88,6 +88,13 @@ def test_cached_pages_do_not_make_a_grace_gpu_busy(simulate, processes, cached_k
     assert bool(mr.check(mr.scan().gpus[0], mr.Requirements(idle=True))) == idle
 
 
+def test_memory_that_cached_pages_hold_is_named(simulate):
+    simulate("gh200_cached_pages")
+    (gpu,) = mr.scan().gpus
+    (reason,) = mr.check(gpu, mr.Requirements(min_free_memory=gpu.total_memory)).reasons
+    assert "drop_caches" in reason
+
+
 def test_whole_gpus_beside_slices_can_be_leased(simulate):
     simulate("mig_beside_whole_gpus")
     assert [gpu.parent_uuid is not None for gpu in mr.scan().visible] == [True]

@@ -1,5 +1,7 @@
 """RDMA adapters: their paths from each GPU, and their ports."""
 
+import json
+
 import pytest
 
 import mrcudapy as mr
@@ -38,7 +40,7 @@ def with_adapters(simulate, changed="mlx5_1", **changes):
         port = PORT | (changes if name == changed else {})
         files |= {f"{folder}/ports/1/{key}": f"{value}\n" for key, value in port.items()}
     simulate("hgx_h100", files=files)
-    return mr.Machine.from_json(run_command("snapshot").stdout)
+    return mr.Machine.from_json(json.dumps(command_json("snapshot") | {"simulated": False}))
 
 
 def test_each_gpu_lists_them_nearest_first(simulate):

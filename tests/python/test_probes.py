@@ -211,7 +211,11 @@ def test_bench_reports_a_failing_gpu_and_measures_the_rest(simulate):
 def test_probing_no_gpu_is_a_failed_check(simulate):
     simulate("no_gpu")
     assert "No CUDA device found" in run_command("bench", status=1).stdout
-    assert command_json("bench", status=1) == {"measurements": [], "failures": {}}
+    assert command_json("bench", status=1) == {
+        "measurements": [],
+        "failures": {},
+        "simulated": True,
+    }
     assert "there is no GPU to verify" in run_command("verify", status=1).stderr
 
 
@@ -264,7 +268,7 @@ def test_a_broken_gpu_fails_its_own_pairs_with_one_helper_more(simulate, fault):
         for peer in range(3)
         if "hang" in fault
     ]
-    simulate("hgx_h100", gpus=[gpus[0] | fault, *gpus[1:]], link_faults=hangs)
+    simulate("hgx_h100", gpus=gpus if hangs else [gpus[0] | fault, *gpus[1:]], link_faults=hangs)
     report = mr.verify_peers(visible, timeout=2, progress=lambda step, *_: steps.append(step))
     verdict = V.TIMED_OUT if hangs else V.FAILED
     assert verdicts(report) == dict.fromkeys(
@@ -295,5 +299,5 @@ def test_a_failed_measurement_is_kept_in_the_snapshot(simulate, tmp_path, gpu, f
     run_command("snapshot", "--bench", "--timeout", "3s", path := tmp_path / "node.json", status=1)
     assert words in mr.Machine.load(path).gpus[0].measurement_error
     (group,) = command_json("fleet", path, status=1)["groups"]
-    assert [each["id"] for each in group["differences"]] == ["measurement_failed"]
+    assert [each["id"] for each in group["differences"]] == ["simulated", "measurement_failed"]
     assert words in run_command("bench", "--from", path, status=1, COLUMNS="300").stdout

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_small_jobs_do_not_starve_a_large_one(simulate, join):
         for attempt in (mr.lease, mr.select):
             with pytest.raises(mr.SelectionError) as caught:
                 attempt()
-            assert f"pid {large.pid} is waiting for it, and came first" in str(caught.value)
+            assert f"pid {large.pid} is ahead in the queue for it" in str(caught.value)
             assert caught.value.waiting_can_help
         small = join(1)
     assert (large.served(), in_line()) == (list(range(8)), [small.pid])
@@ -118,7 +119,7 @@ def test_a_stopped_waiter_is_passed_but_keeps_its_place(simulate, join):
         assert small.served() == [1]
         last = join(1)
         assert [waiter.stopped for waiter in mr.lease_waiters()] == [True, False]
-        assert "(stopped)" in run_command("queue", COLUMNS="200").stdout
+        assert "stopped" in run_command("queue", COLUMNS="200").stdout
         large.process.send_signal(signal.SIGCONT)
         wait_until(lambda: not mr.lease_waiters()[0].stopped)
         small.end()
@@ -141,7 +142,7 @@ def test_a_waiter_for_memory_that_no_lease_holds_holds_nobody_up(simulate, join)
     simulate("driver_525", gpus=changed_gpus("driver_525", {0: {"used_memory": 10 * GIB}}))
     join("2, idle=True")
     assert mr.lease_waiters()[0].uuids == []
-    assert "(GPUs busy)" in run_command("queue", COLUMNS="200").stdout
+    assert "any job may pass it" in run_command("queue", COLUMNS="200").stdout
     assert len(mr.lease(mr.Requirements(2)).gpus) == 2
 
 
@@ -152,6 +153,67 @@ def test_a_holder_that_asks_for_more_does_not_deadlock_with_a_waiter(simulate, j
         with mr.lease(timeout=60) as more:
             assert more.gpus[0].index == 1
     assert large.served() == [0, 1]
+
+
+def test_two_holders_that_ask_for_more_do_not_deadlock_with_a_waiter(simulate, join):
+    simulate("hgx_h100")
+    step = threading.Barrier(3, timeout=60)
+
+    def job():
+        with mr.lease():
+            step.wait()
+            step.wait()
+            return mr.lease(timeout=30).held
+
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(job) for _ in range(2)]
+        step.wait()
+        large, _ = join(7), join(1)
+        step.wait()
+        assert wait_until(lambda: any(job.done() for job in jobs), 25)
+        large.end()
+        assert [job.result() for job in jobs] == [True, True]
+
+
+def test_a_holder_passes_a_waiter_whose_every_group_it_breaks(simulate, join):
+    simulate("v100_cube_mesh")
+    with mr.lease(mr.Requirements(4, peer_access=True)):
+        far = mr.lease()
+    with far, mr.lease():
+        join("4, peer_access=True")
+        assert mr.lease(timeout=30).held
+
+
+def test_a_holder_does_not_pass_a_waiter_that_it_does_not_block(simulate, join):
+    simulate("hgx_h100")
+    with (
+        ThreadPoolExecutor(1) as pool,
+        pool.submit(mr.lease, mr.Requirements(6)).result(),
+        mr.lease(),
+    ):
+        join(2), join(8)
+        with pytest.raises(mr.SelectionError, match=r"(?s)after waiting 6.* ahead in the queue"):
+            mr.lease(timeout=6)
+
+
+def test_the_queue_is_not_called_empty_when_it_cannot_be_read(simulate):
+    simulate("h100", faults=[{"call": "nvmlInit_v2", "sleep": 60}])
+    assert "no answer" in run_command("queue", "--timeout", "1s", status=1).stderr
+    simulate("h100")
+    assert "absolute path" in run_command("queue", status=2, MRCUDAPY_LOCK_DIR="here").stderr
+    run_command(MRCUDAPY_LOCK_DIR="here")
+
+
+def test_the_queue_names_gpus_alike_under_any_mask(simulate, join):
+    simulate("hgx_h100")
+    os.environ["CUDA_VISIBLE_DEVICES"] = "6,7"
+    with mr.lease():
+        job = join(2)
+        lines = run_command("queue", CUDA_VISIBLE_DEVICES="1").stdout.splitlines()
+    assert [line.split()[:3] for line in lines[2:] if line[0] != " "] == [
+        ["holds", "6", str(os.getpid())],
+        ["waits", "6-7", str(job.pid)],
+    ]
 
 
 def test_a_jobs_own_parts_do_not_queue(simulate, join):
@@ -216,8 +278,8 @@ def test_holders_and_waiters_say_who_they_are(simulate, join):
 
 
 def test_an_empty_queue_says_so(gpu):
-    assert run_command("queue").stdout == "Nobody holds a GPU, and nobody is waiting.\n"
-    assert command_json("queue") == {"holders": [], "waiters": []}
+    assert run_command("queue").stdout.endswith("Nobody holds a GPU, and nobody is waiting.\n")
+    assert command_json("queue").items() > {"holders": [], "waiters": []}.items()
     with pytest.raises(mr.SnapshotError, match="a snapshot has no queue"):
         mr.lease_waiters(mr.Machine.example("h100"))
 
@@ -242,12 +304,14 @@ def test_a_label_that_cannot_be_kept_is_refused(simulate, label, why):
 
 def test_a_waiting_run_says_where_it_stands(simulate, join):
     simulate("h100")
-    command = [sys.executable, "-m", "mrcudapy", "run", "--wait", "2m", "--label", "x", "true"]
+    command = [sys.executable, "-m", "mrcudapy", "run", "--wait", "2m", "--label", b"caf\xe9"]
+    command += ["--", "true", "my own words"]
     with mr.lease() as held:
         ahead = join()
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
             assert job.stderr.readline() == "mrcudapy: waiting for 1 GPU, behind 1 other job\n"
-            assert mr.lease_waiters()[1].label == "x"
+            shown = run_command("queue", COLUMNS="100").stdout
+            assert shown.endswith("  caf\ufffd: true my own words\n")
             ahead.end()
             assert job.stderr.readline() == "mrcudapy: waiting for 1 GPU, first in the queue\n"
             held.release()
@@ -281,7 +345,7 @@ def test_the_marks_are_where_the_protocol_says(simulate, lock_folder):
     folder, (gpu,) = os.open(lock_folder, os.O_RDONLY), mr.scan().gpus
     ticket = region_of("queue") + (1 << 10)
     own, digits = region_of(f"waiter {ticket}"), gpu.uuid.removeprefix("GPU-").replace("-", "")
-    note = b"1500 3 1\nthree GPUs\nby hand\0\0"
+    note = b"1500 3 1 0\nthree GPUs\nby hand\0\0\0"
     marks = [
         ticket,
         own + 2 * (int((time.monotonic() + 50) * 8) % 2**22),
@@ -290,7 +354,7 @@ def test_the_marks_are_where_the_protocol_says(simulate, lock_folder):
         region_of(f"note of {ticket}") + 7,
         *(
             region_of("note 7") + (i << 25) + 2 * int.from_bytes(note[3 * i : 3 * i + 3], "big")
-            for i in range(len(note) // 3 + 1)
+            for i in range(len(note) // 3)
         ),
         region_of(digits) + (4 << 28) + (4343 << 6),
     ]
@@ -300,7 +364,7 @@ def test_the_marks_are_where_the_protocol_says(simulate, lock_folder):
     assert (waiter.pid, waiter.since, waiter.count, waiter.uuids) == (4242, 1.5, 3, [gpu.uuid])
     assert (waiter.request, waiter.label, waiter.user) == ("three GPUs", "by hand", None)
     assert (holder.pid, holder.share, holder.request) == (4343, 5, None)
-    with pytest.raises(mr.SelectionError, match="pid 4242 is waiting"):
+    with pytest.raises(mr.SelectionError, match="pid 4242 is ahead"):
         mr.lease(share=2)
 
 

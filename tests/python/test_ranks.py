@@ -55,13 +55,31 @@ def test_a_mask_that_the_launcher_narrowed_is_kept(simulate, machine, mask, inde
     assert mr.bind_rank().index == index
 
 
-def test_ranks_spread_over_a_lease_and_do_not_pile_onto_one_gpu(simulate):
+def launch(before, rank):
+    """A launcher of two ranks, of which this is the second, with commands before and in it."""
+    mrcudapy = f"{sys.executable} -m mrcudapy"
+    job = f"LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 {rank} {mrcudapy} bind {' '.join(PRINT_MASK)}"
+    script = f"{before} sh -c '{job}; exit $?'".replace("RUN", f"{mrcudapy} run")
+    return subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("before", "rank", "index"),
+    [
+        ("RUN -n 2 --", "", 1),
+        ("", "RUN --", 0),
+        ("CUDA_VISIBLE_DEVICES=4,5", "CUDA_VISIBLE_DEVICES=5", 5),
+    ],
+)
+def test_a_rank_stays_within_what_it_was_given(simulate, before, rank, index):
     simulate("hgx_h100")
-    one, two = mr.lease(), mr.lease(mr.Requirements(2))
-    bound = run_command("bind", *PRINT_MASK, LOCAL_RANK="1", **two.environ)
-    assert bound.stdout == two.gpus[1].uuid + "\n"
-    refused = run_command("bind", *PRINT_MASK, status=125, LOCAL_RANK="1", **one.environ)
-    assert "more ranks than GPUs" in refused.stderr
+    assert launch(before, rank).stdout == mr.scan().gpus[index].uuid + "\n"
+
+
+@pytest.mark.parametrize("before", ["RUN --", "CUDA_VISIBLE_DEVICES=3"])
+def test_ranks_do_not_pile_onto_the_one_gpu_that_their_launcher_had(simulate, before):
+    simulate("hgx_h100")
+    assert "more ranks than GPUs" in launch(before, "").stderr
 
 
 @pytest.mark.parametrize(
@@ -71,9 +89,9 @@ def test_ranks_spread_over_a_lease_and_do_not_pile_onto_one_gpu(simulate):
         ({"LOCAL_RANK": "two"}, "LOCAL_RANK must be a rank, counted from 0, not 'two'"),
         ({"MPI_LOCALRANKID": "-1"}, "MPI_LOCALRANKID must be a rank"),
         ({"SLURM_LOCALID": ""}, "SLURM_LOCALID must be a rank"),
-        ({"SLURM_LOCALID": "2"}, "more ranks than GPUs: SLURM_LOCALID=2, and 2 GPUs are visible"),
+        ({"SLURM_LOCALID": "2"}, "more ranks than GPUs: SLURM_LOCALID=2, and 2 GPUs can be used"),
         ({"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "3"}, "LOCAL_RANK=0, LOCAL_WORLD_SIZE=3, and 2"),
-        ({"LOCAL_RANK": "0", "CUDA_VISIBLE_DEVICES": ""}, "visible under CUDA_VISIBLE_DEVICES=''"),
+        ({"LOCAL_RANK": "0", "CUDA_VISIBLE_DEVICES": ""}, "no GPU for LOCAL_RANK=0 under CUDA_VIS"),
     ],
 )
 def test_a_rank_that_cannot_be_placed_names_the_variables(simulate, variables, message):

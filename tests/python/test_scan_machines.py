@@ -185,9 +185,7 @@ def test_finding_a_gpu_by_name():
 
 def test_a_record_from_another_machine_has_no_status_here(simulate):
     simulate("h100")
-    theirs = in_fork(
-        lambda: (os.environ.update(SIMULATOR_MACHINE="hgx_h100"), mr.scan().gpus[1])[1]
-    )
+    theirs = in_fork(lambda: (simulate("hgx_h100"), mr.scan().gpus[1])[1])
     assert theirs.param(mr.ECudaDeviceParam.PCIBusID) == 0x28
     with pytest.raises(mr.DeviceNotFoundError, match="not in this machine"):
         theirs.status()

@@ -216,7 +216,10 @@ def test_a_snapshot_keeps_the_result_for_the_fleet(simulate, tmp_path):
         saved.gpus[0].uuid,
         1,
     )
-    assert [each.id for each in cluster.compare([saved]).odd[saved.name]] == ["self_test_failed"]
+    assert [each.id for each in cluster.compare([saved]).odd[saved.name]] == [
+        "simulated",
+        "self_test_failed",
+    ]
     assert "failed its self-test" in run_command("doctor", "--from", path, status=1).stdout
     assert "this machine's GPUs" in run_command("doctor", "--from", path, "--deep", status=2).stderr
 

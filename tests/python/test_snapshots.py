@@ -202,7 +202,7 @@ def test_any_values_survive_the_round_trip(fields, encoding):
 
 
 def test_anonymizing_is_thorough_and_consistent(simulate):
-    job = {"processes": [424242]}
+    job = {"processes": [{"pid": 424242, "name": "/opt/private-job"}]}
     gpus = changed_gpus("prohibited", {0: job, 2: job})
     simulate("prohibited", gpus=gpus, driver={"libcuda": "/home/some.one/lib/libcuda.so.1"})
     os.environ["CUDA_VISIBLE_DEVICES"] = (
@@ -212,6 +212,7 @@ def test_anonymizing_is_thorough_and_consistent(simulate):
     clean = machine.anonymized()
     secrets = [
         "secret",
+        "private-job",
         "424242",
         "some.one",
         *(gpu["uuid"][4:12] for gpu in gpus),

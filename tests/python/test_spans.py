@@ -7,7 +7,6 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,10 +17,7 @@ from support import SIMULATOR_DIR, TESTS, wait_until
 from test_kernels import ByDLPack, ByInterface
 
 pytestmark = pytest.mark.filterwarnings("default")
-FOLDER = os.environ.get(
-    "THEIR_MODULE",
-    str(Path(SIMULATOR_DIR or TESTS.parent / "build/dev/simulator").parent / "tests"),
-)
+FOLDER = os.environ.get("THEIR_MODULE", str(TESTS.parent / "build" / "dev" / "tests"))
 
 
 @pytest.fixture
