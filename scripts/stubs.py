@@ -22,6 +22,8 @@ MACHINERY = {
     "__setstate__",
     "__reduce__",
     "__repr__",
+    "__str__",
+    "_repr_html_",
     "_pybind11_conduit_v1_",
     "__class_getitem__",
     "__orig_class__",

@@ -55,18 +55,23 @@ void bind_attributes(py::module_& module) {
         "How a multiprocessor divides memory between L1 cache and shared memory.");
     bind_params(module);
 
-    const auto def_lanes = [&](const char* name, auto* lanes, const char* doc) {
+    const auto def_lanes = [&](const char* name, auto* lanes, std::string doc) {
+        doc += R"(
+
+Args:
+    major: The first part of its compute capability.
+    minor: The second part.)";
         module.def(
             name,
             [lanes](const Integer& major, const Integer& minor) {
                 return lanes(major.as<int>("major"), minor.as<int>("minor"));
             },
-            "major"_a, "minor"_a, doc);
+            "major"_a, "minor"_a, doc.c_str());
     };
     def_lanes("fp32_lanes_per_sm", fp32_lanes_per_sm,
-              "FP32 lanes (CUDA cores) in a multiprocessor of that compute capability, if known.");
+              "The number of FP32 lanes, or CUDA cores, in a multiprocessor, if it is known.");
     def_lanes("fp64_lanes_per_sm", fp64_lanes_per_sm,
-              "FP64 lanes in a multiprocessor of that compute capability, if known.");
+              "The number of FP64 lanes in a multiprocessor, if it is known.");
 }
 
 }  // namespace mrcudapy::bindings

@@ -88,10 +88,15 @@ void bind_code(py::module_& module) {
             "read",
             [](const std::filesystem::path& path) { return GpuCode::read(path, read_wheel); },
             "path"_a, Released(),
-            "Read a file or a folder, with the libraries that it needs.\n\n"
-            "`path` is an ELF library, program, object or static archive, a fatbin, cubin or PTX\n"
-            "file, a wheel, or a folder of them. Raises OSError if it cannot be opened, and\n"
-            "ValueError if it is malformed. In a folder, such a file gets a `problem` instead.")
+            R"(Read a file or a folder, with the libraries that it needs.
+
+Args:
+    path: An ELF library, program, object or static archive; a fatbin, cubin or PTX
+        file; a wheel; or a folder of any of these.
+
+Raises:
+    OSError: If it cannot be opened.
+    ValueError: If it is malformed. In a folder, such a file gets a `problem` instead.)")
         .def_static(
             "of_package",
             [](const OsText& name) {
@@ -102,10 +107,13 @@ void bind_code(py::module_& module) {
                     [&] { return GpuCode::read_all(name.bytes, paths, read_wheel); });
             },
             "name"_a,
-            "Read an installed package without importing it.\n\n"
-            "`name` is what you would import, or what you would give to pip. Raises LookupError "
-            "if\n"
-            "there is no such package.")
+            R"(Read an installed package without importing it.
+
+Args:
+    name: What you would import, or what you would give to pip.
+
+Raises:
+    LookupError: If no such package is installed.)")
         .def_static("of_this_process", &GpuCode::of_this_process, Released(),
                     "Read the program and the libraries that are loaded now.")
         .def_property_readonly(
@@ -121,9 +129,11 @@ void bind_code(py::module_& module) {
                 return fit_of(self, gpu);
             },
             "gpu"_a,
-            "How much of this code a GPU can run, and what to do about the rest. Cost: survey.\n\n"
-            "`gpu` is a `Gpu`, a `DeviceInfo`, or any other name of a device. It may also be a\n"
-            "compute capability, such as (8, 0), and then any driver is taken to be new enough.");
+            R"(How much of this code a GPU can run, and what to do about the rest. Cost: survey.
+
+Args:
+    gpu: A `Gpu`, a `DeviceInfo`, or any other name of a device. It may also be a
+        compute capability, such as (8, 0). Any driver is then taken to be new enough.)");
 }
 
 }  // namespace mrcudapy::bindings

@@ -26,13 +26,20 @@ struct ObjectWorker : Worker {
 };
 
 void bind_facts(AccelClass& cls) {
+    const char* rest = R"( Cost: describe.
+
+Args:
+    dev: A position in `devices`.
+
+Raises:
+    IndexError: If there is no such position.)";
     const auto fact = [&](const char* name, auto member, const std::string& doc) {
         cls.def(
             name,
             [member](const CUDAAccel& self, const Integer& dev) {
                 return (self.*member)(dev.as<int, std::out_of_range>("dev"));
             },
-            "dev"_a, Released(), (doc + " Cost: describe.").c_str());
+            "dev"_a, Released(), (doc + rest).c_str());
     };
     using A = CUDAAccel;
     fact("device_index", &A::device_index, "Its CUDA ordinal.");
@@ -99,14 +106,23 @@ void bind_cuda_accel(py::module_& module) {
 
     auto cls = bind_class<CUDAAccel, GilFreeHolder<CUDAAccel>>(
         module, "CUDAAccel",
-        "The usable devices, and a pool over them. The names follow VMD's.\n\n`dev` is a position "
-        "in `devices`; one outside it raises IndexError.",
+        "The usable devices, and a pool of threads over them. The names follow VMD's.",
         py::dynamic_attr());
     cls.def(py::init(&make_accel), py::kw_only(), "device_mask"_a = py::none(),
             "no_display_gpus"_a = py::none(), "no_cuda"_a = py::none(),
             "allow_unhealthy"_a = py::none(),
-            "Each defaults to its MRCUDAPY_ variable. Raises only for a malformed mask. Cost: "
-            "describe.")
+            R"(Find the usable devices. Having none is no error. Cost: describe.
+
+Each argument defaults to the variable of its name, such as MRCUDAPY_DEVICE_MASK.
+
+Args:
+    device_mask: One bit for each ordinal to keep, as a number or in hexadecimal.
+    no_display_gpus: Leave out the devices whose kernels have a time limit.
+    no_cuda: Keep no device at all.
+    allow_unhealthy: Keep the devices that have a fault.
+
+Raises:
+    ValueError: If the mask is malformed.)")
         .def_property_readonly(
             "devices", [](const CUDAAccel& self) { return self.devices(); }, "The devices kept.")
         .def_property_readonly(
@@ -122,7 +138,15 @@ void bind_cuda_accel(py::module_& module) {
             },
             "Write `summary()` to sys.stdout. Cost: describe.")
         .def("devpool_launch", devpool_launch, "fctn"_a, "parms"_a, "blocking"_a = 1,
-             "Run `fctn(worker)` on every worker. 0, or -1 with no devices. Cost: use.")
+             R"(Run a function once on every worker. Cost: use.
+
+Args:
+    fctn: It is called with an `AccelWorker`.
+    parms: Any object, which the function finds in `worker.parms`.
+    blocking: If 0, return at once, and call `devpool_wait` later.
+
+Returns:
+    0, or -1 if there are no devices.)")
         .def("devpool_wait", on_self(&CUDAAccel::devpool_wait), Released(),
              "Wait for a non-blocking launch. 0, or -1 with no devices.")
         .def(

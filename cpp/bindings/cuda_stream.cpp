@@ -16,7 +16,10 @@ void bind_cuda_stream(py::module_& module) {
                  if (!device) warn_if_default_is_unleased("CudaStream");
                  return without_gil([&] { return new CudaStream(resolve(device)); });
              }),
-             "device"_a = py::none(), "On `device`, else the current one, else 0. Cost: use.")
+             "device"_a = py::none(), R"(Make a stream. Cost: use.
+
+Args:
+    device: Where its work runs. By default, the current device, or else device 0.)")
         .def_property_readonly("device", on_self(&CudaStream::device), "Where its work runs.")
         .def_property_readonly("handle", released(&CudaStream::handle),
                                "The cudaStream_t, valid while this object lives. Cost: use.")

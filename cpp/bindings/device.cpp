@@ -83,11 +83,20 @@ void bind_queries(DeviceClass& cls) {
                 return self.attribute(static_cast<Attribute>(number.as<int>("attribute")));
             },
             "attribute"_a, Released(),
-            "An `Attribute` or cudaDeviceAttr number, in CUDA's units. Cost: describe.")
+            R"(One attribute, in CUDA's units. Cost: describe.
+
+Args:
+    attribute: An `Attribute`, or any cudaDeviceAttr number.
+
+Raises:
+    CudaError: If the driver does not know it.)")
         .def("attributes", on_self(&Device::attributes), Released(),
              "Every attribute that the driver knows. Cost: describe.")
         .def("param", on_self(&Device::param), "param"_a, Released(),
-             "One parameter. Cost: describe.")
+             R"(One parameter. Cost: describe.
+
+Args:
+    param: Which one. Its `type` and `unit` say what the result is.)")
         .def("params", on_self(&Device::params), Released(), "All 22 parameters. Cost: describe.");
 }
 
@@ -101,11 +110,23 @@ void bind_uses(DeviceClass& cls) {
             "peer"_a, Released(), doc);
     };
     with_peer("can_access_peer", &Device::can_access_peer,
-              "Whether this device could reach `peer`'s memory. False for itself. Cost: describe.");
+              R"(Whether this device could reach another's memory. Cost: describe.
+
+Args:
+    peer: The other device. For this one itself, the answer is False.)");
     with_peer("enable_peer_access", &Device::enable_peer_access,
-              "Let this device reach `peer`'s memory. Repeating is harmless. Cost: use.");
+              R"(Let this device reach another's memory. Repeating is harmless. Cost: use.
+
+Args:
+    peer: The other device. The opposite direction needs a call of its own.
+
+Raises:
+    CudaError: If the two cannot be peers, or this one has too many.)");
     with_peer("disable_peer_access", &Device::disable_peer_access,
-              "Undo `enable_peer_access`. Repeating is harmless. Cost: use.");
+              R"(Undo `enable_peer_access`. Repeating is harmless. Cost: use.
+
+Args:
+    peer: The other device.)");
 
     const auto limit = [&](const char* name, auto get, auto set, const char* doc) {
         const auto setter = [name, set](const Device& self, const Integer& bytes) {
@@ -156,16 +177,28 @@ void bind_with(DeviceClass& cls) {
 
 void bind_device(py::module_& module) {
     bind_record<MemoryInfo>(module, "MemoryInfo", "A device's memory at one moment.");
-    auto cls = bind_class<Device>(
-        module, "Device",
-        "A CUDA device in this process. Pickles by UUID.\n\n"
-        "Properties that name no cost are fixed facts: they cost \"describe\" once, then nothing.");
+    auto cls =
+        bind_class<Device>(module, "Device",
+                           R"(A handle to one CUDA device in this process. It pickles by UUID.
+
+A property that names no cost is a fixed fact, which is read from the driver once.
+
+Example:
+    >>> device = Device(0)
+    >>> with device:  # It is current here, for PyTorch and CuPy too.
+    ...     print(device.name, device.memory_info().free))");
     cls.def(py::init([](const DeviceLike& device) {
                 return without_gil([&] { return device.resolve(); });
             }),
             "device"_a,
-            "From an ordinal, a `Gpu`, a torch.device, 'cuda:1', a UUID or its unique prefix, or a "
-            "PCI\naddress. Cost: describe.");
+            R"(Find a device by any of its names. Cost: describe.
+
+Args:
+    device: An ordinal, a `Gpu`, a torch.device, 'cuda:1', a UUID or a unique prefix
+        of one, or a PCI address.
+
+Raises:
+    DeviceNotFoundError: If there is no such device, or no driver.)");
     bind_facts(cls);
     bind_queries(cls);
     bind_uses(cls);
@@ -182,8 +215,15 @@ void bind_device(py::module_& module) {
         });
 
     module.def("device_count", device_count, Released(),
-               "0 with no driver or no device; a broken driver raises. Cost: describe.");
-    module.def("devices", devices, Released(), "All visible devices. Cost: describe.");
+               R"(The number of visible devices, which is 0 if there is no driver. Cost: describe.
+
+Raises:
+    CudaError: If a driver is installed, but is broken.)");
+    module.def("devices", devices, Released(),
+               R"(All visible devices, which is none if there is no driver. Cost: describe.
+
+Raises:
+    CudaError: If a driver is installed, but is broken.)");
     module.def("current_device", current_device, Released(),
                "The device of this thread's context, if it has one. Cost: describe.");
 }

@@ -163,7 +163,16 @@ void bind_device_array(py::module_& module) {
                    [&] { return DeviceArray::empty(sizes, type, resolve(device), named); });
            },
            "shape"_a, "dtype"_a, "device"_a = py::none(), py::kw_only(), "stream"_a = py::none(),
-           "A new array whose contents are undefined. `stream` is as for `upload`. Cost: use.")
+           R"(A new array whose contents are undefined. Cost: use.
+
+Args:
+    shape: Its dimensions, or one length.
+    dtype: Its element type, as NumPy reads it.
+    device: Where to make it. By default, as for `upload`.
+    stream: The stream on which it will first be used.
+
+Raises:
+    OutOfMemoryError: If the device is full.)")
         .def(
             "download",
             [](const DeviceArray& self, const Annotated<"HostArray | None">& out,
@@ -172,9 +181,15 @@ void bind_device_array(py::module_& module) {
             },
             "out"_a = py::none(), py::kw_only(), "stream"_a = py::none(), "pinned"_a = false,
             "wait"_a = true,
-            "Wait for work on it, then copy it into `out` or a new array. Cost: use.\n\n"
-            "If it has been exported, that is all work on the device, or else just that on\n"
-            "`stream`. The arguments are those of `mrcudapy.download`.")
+            R"(Wait for the work on this array, then copy it to the host. Cost: use.
+
+If it has been exported, that means all work on the device, unless you name a stream.
+
+Args:
+    out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+    stream: The stream on which to copy.
+    pinned: Make the new array in pinned memory, which is quicker.
+    wait: If False, return at once. The host memory must then be pinned.)")
         .def("__getitem__", view_at, "key"_a, py::pos_only(),
              "A view along the first axis, which shares its memory and its order of use.")
         .def(
@@ -185,7 +200,13 @@ void bind_device_array(py::module_& module) {
                                             builtins.attr("range")(py::len(self)));
             })
         .def("reshape", reshape_to, "shape"_a,
-             "A view with as many elements. One size may be -1, for whatever is left.")
+             R"(A view of the same elements in another shape.
+
+Args:
+    shape: The new sizes, together or one by one. One may be -1, for whatever is left.
+
+Raises:
+    ValueError: If the number of elements would change.)")
         .def(
             "__array__",
             [](const DeviceArray&, const Ignored&, const Ignored&)->Annotated<"typing.NoReturn"> {
@@ -199,7 +220,13 @@ void bind_device_array(py::module_& module) {
                 return self.to(device.resolve());
             },
             "device"_a, Released(),
-            "A new copy on `device`. Works without peer access, and never changes it. Cost: use.")
+            R"(A new copy on a device. It needs no peer access, and changes none. Cost: use.
+
+Args:
+    device: Where to make the copy.
+
+Raises:
+    OutOfMemoryError: If that device is full.)")
         .def("__dlpack__", export_dlpack, py::kw_only(), "stream"_a = py::none(),
              "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none(),
              "Share the memory, with `stream` ordered after our work. Cost: use.")

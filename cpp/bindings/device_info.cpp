@@ -53,7 +53,13 @@ void bind_fields(py::class_<DeviceInfo>& cls) {
 void bind_functions(py::module_& module) {
     module.def(
         "getDeviceInfo", [](const DeviceLike& device) { return device.resolve().info(); },
-        "device"_a = 0, Released(), "Describe a device. Cost: describe.");
+        "device"_a = 0, Released(), R"(Describe a device. Cost: describe.
+
+Args:
+    device: Any name of a device.
+
+Raises:
+    CudaError: If there is no such device, or the driver does not start.)");
     module.def("isCudaAvailable", isCudaAvailable, Released(),
                "Whether device 0 can be described and is fit. Never raises. Cost: describe.");
     module.def("getCudaAvailableMemory", getCudaAvailableMemory, Released(),
@@ -67,7 +73,16 @@ void bind_functions(py::module_& module) {
                                  count.as<std::uint64_t>("elementCount"),
                                  bytes.as<std::uint64_t>("elementBytes"));
         },
-        "availableBytes"_a, "elementCount"_a, "elementBytes"_a, "How many of the elements fit.");
+        "availableBytes"_a, "elementCount"_a, "elementBytes"_a,
+        R"(How many elements of an array fit in some memory.
+
+Args:
+    availableBytes: The memory that may be used.
+    elementCount: How many elements there are, which is the most that is returned.
+    elementBytes: The size of one.
+
+Raises:
+    ValueError: If `elementBytes` is 0, or a number is negative.)");
     module.def(
         "maxBufferSizeAlignedByBlock",
         [](const Integer& available, const std::vector<Integer>& dims, const Integer& bytes) {
@@ -76,7 +91,15 @@ void bind_functions(py::module_& module) {
                                                bytes.as<std::uint64_t>("elementBytes"));
         },
         "availableBytes"_a, "blockDims"_a, "elementBytes"_a,
-        "How many elements fit, counting whole rows (two dimensions) or layers (three).");
+        R"(How many elements of a block fit in some memory, in whole rows or layers.
+
+Args:
+    availableBytes: The memory that may be used.
+    blockDims: (x, y) to count whole rows, or (x, y, z) to count whole layers.
+    elementBytes: The size of one element.
+
+Raises:
+    ValueError: If a dimension or `elementBytes` is not above 0.)");
 }
 
 }  // namespace
@@ -84,7 +107,10 @@ void bind_functions(py::module_& module) {
 void bind_device_info(py::module_& module) {
     auto cls = bind_class<DeviceInfo>(
         module, "DeviceInfo",
-        "The facts that decide whether a build can run on a device. The names follow MeshLib's.");
+        R"(The facts that decide whether a build can run on a device. The names follow MeshLib's.
+
+`getDeviceInfo` gives one for a real device. To describe another, pass all six properties
+in their order, or set them one by one.)");
     cls.def(py::init<>())
         .def(py::init<const DeviceInfo&>(), "other"_a)
         .def(py::init([](std::int32_t driver, std::int32_t runtime, std::int32_t major,
@@ -101,14 +127,21 @@ void bind_device_info(py::module_& module) {
                             : self.fitForComputations(strict);
             },
             "strict"_a = false, py::kw_only(), "code"_a = py::none(),
-            "Whether the runtime works with this driver and compute capability.\n\n"
-            "From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`.\n"
-            "With `code`, the device must also be known to run at least some of it.")
+            R"(Whether the runtime works with this driver and compute capability.
+
+From CUDA 11 on, any driver of the runtime's major version will do.
+
+Args:
+    strict: Require a driver that is at least as new as the runtime.
+    code: Also require that the device is known to run at least some of this.)")
         .def(
             "operator",
             [](DeviceInfo& self, const DeviceInfo& other) -> DeviceInfo& { return self = other; },
             "other"_a, py::return_value_policy::reference,
-            "Assign `other` to this, and return this.");
+            R"(Copy every property of another into this, and return this.
+
+Args:
+    other: The one to copy.)");
     bind_fields(cls);
     bind_functions(module);
 }

@@ -46,7 +46,7 @@ void bind_errors(py::module_& module) {
     const auto bases = [](const auto&... types) { return py::make_tuple(py::handle(types)...); };
     const py::object cuda =
         define(module, "CudaError", bases(PyExc_RuntimeError),
-               "CUDA failed. `code` is the cudaError_t value and `name` its name.",
+               "CUDA failed. `code` is the cudaError_t value, and `name` is its name.",
                py::dict("code"_a = 999, "name"_a = "cudaErrorUnknown"));
     define(module, "DeviceNotFoundError", bases(cuda, PyExc_LookupError),
            "The device asked for does not exist, or there is no driver.");

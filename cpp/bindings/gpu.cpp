@@ -19,10 +19,21 @@ void bind_gpu(py::module_& module) {
             "faults", on_self(&Gpu::faults),
             "The errors that make it unfit, judged from this record. What is unknown is no fault.")
         .def("status", on_self(&Gpu::status), Released(),
-             "Fresh readings. Raises SnapshotError unless `live`. Cost: survey.")
+             R"(Its load, temperature, power, clocks and processes, read now. Cost: survey.
+
+Raises:
+    SnapshotError: If this record is not `live`.)")
         .def("device", on_self(&Gpu::device), Released(),
-             "The handle with this UUID. Raises SnapshotError unless `live`. Cost: describe.")
-        .def("param", on_self(&Gpu::param), "param"_a, "One parameter, if it was recorded.")
+             R"(The `Device` with this UUID. Cost: describe.
+
+Raises:
+    SnapshotError: If this record is not `live`.
+    DeviceNotFoundError: If the GPU is hidden from this process.)")
+        .def("param", on_self(&Gpu::param), "param"_a,
+             R"(One parameter, or None if it was not recorded. `capture` records them all.
+
+Args:
+    param: Which one. Its `type` and `unit` say what the result is.)")
         .def("params", on_self(&Gpu::params), "The parameters that were recorded.")
         .def_property_readonly("cuda_cores", on_self(&Gpu::cuda_cores),
                                "As `Device`'s, from `attributes`.")

@@ -84,15 +84,6 @@ void launch_kernel(const Kernel& self,
 using Texts = Annotated<"collections.abc.Sequence[str]">;
 using Folders = Annotated<"collections.abc.Sequence[str | os.PathLike[str]]">;
 
-/// One string would otherwise be taken letter by letter.
-template <class T>
-std::vector<T> list_from(const py::handle& given, const char* name, const char* example) {
-    if (py::detail::make_caster<std::vector<T>> list; list.load(given, false))
-        return py::detail::cast_op<std::vector<T>&&>(std::move(list));
-    throw py::type_error(
-        py::str("{} must be a list, such as [{!r}], not {!r}").format(name, example, given));
-}
-
 Kernel make_kernel(const py::str& source, const py::str& name, const Texts& options,
                    const Folders& include_dirs) {
     for (const py::handle folder : py::module_::import("sys").attr("path")) {
@@ -116,13 +107,17 @@ void bind_kernel(py::module_& module) {
     install_release_scope();
     auto cls = bind_class<Kernel>(
         module, "Kernel",
-        "A __global__ function in CUDA C++, compiled by NVRTC when first launched.\n\n"
-        "The source sees `default_float`, `default_int` and `default_index_type`, from the options "
-        "in\n"
-        "force at each launch. Arguments are checked against its real signature.\n\n"
-        "`Kernel[DeviceArray[np.float32], float, int](source, name)` declares its parameters. A "
-        "type\n"
-        "checker then checks each launch, and the compiled signature is checked against them.");
+        R"(A __global__ function in CUDA C++, which NVRTC compiles when it is first launched.
+
+Its source may use `default_float`, `default_int` and `default_index_type`, which follow
+the options in force at each launch. Arguments are checked against its real signature.
+
+`Kernel[DeviceArray[np.float32], float](source, name)` also declares its parameters, so
+that a type checker can check each launch.
+
+Example:
+    >>> add = Kernel("__global__ void add(int* x) { x[threadIdx.x] += 1; }", "add")
+    >>> add.launch([upload([1, 2, 3])], grid=1, block=3))");
     make_generic(cls);
     // Python sets this on the result of `Kernel[...](...)`.
     cls.def_property(
@@ -135,8 +130,13 @@ void bind_kernel(py::module_& module) {
         });
     cls.def(py::init(&make_kernel), "source"_a, "name"_a, "options"_a = py::tuple(),
             "include_dirs"_a = py::tuple(),
-            "`name` may be qualified, or a template instance. `options` are NVRTC's. Touches "
-            "nothing.")
+            R"(Keep the source. Nothing is compiled yet.
+
+Args:
+    source: The CUDA C++ text.
+    name: The function's name. It may be qualified, or an instance of a template.
+    options: NVRTC's options, such as ['-DN=4'].
+    include_dirs: Folders in which to look for its headers.)")
         .def_property_readonly("options", on_self(&Kernel::options), "The compiler's options.")
         .def_property_readonly("include_dirs", on_self(&Kernel::include_dirs),
                                "Where its headers are sought first, as absolute paths.")
@@ -148,7 +148,13 @@ void bind_kernel(py::module_& module) {
                 return self.compile(resolve(device));
             },
             "device"_a = py::none(), Released(),
-            "Compile now, and return the parameters' types. Cost: describe.")
+            R"(Compile now, and return the parameters' types. Cost: describe.
+
+Args:
+    device: The one to compile for. By default, the current device, or else device 0.
+
+Raises:
+    CompileError: If the source has an error, or NVRTC is not installed.)")
         .def(
             "__call__",
             [](const Kernel& self, const Integer& n, const py::args& values) {
@@ -158,13 +164,27 @@ void bind_kernel(py::module_& module) {
                 with_options([&] { self.cover(count, args); });
             },
             "n"_a,
-            "Start at least `n` threads on the arrays' device, naming no stream. Cost: use.\n\n"
-            "Only `args` are passed. It returns at once; a download waits for it.")
+            R"(Start at least `n` threads on the arrays' device, and return at once. Cost: use.
+
+Args:
+    n: How many threads. The kernel is not told, so pass it again if it needs to know.
+    args: The kernel's arguments, as for `launch`.)")
         .def("launch", launch_kernel, "args"_a, py::kw_only(), "grid"_a, "block"_a = py::none(),
              "stream"_a = py::none(), "shared_memory"_a = 0, "device"_a = py::none(),
-             "Launch with an explicit shape. Cost: use.\n\n"
-             "To name `stream` is to vouch that no other is using an exported array of ours. On a\n"
-             "stream that is being captured, the launch is captured.")
+             R"(Launch with an explicit shape, and return at once. Cost: use.
+
+Args:
+    args: The kernel's arguments: any library's device arrays, numbers, bytes and None.
+    grid: The number of blocks, in one to three dimensions.
+    block: The number of threads in each. By default, `default_thread_num`.
+    stream: Where to queue it. By naming one you vouch that no other stream is using an
+        exported array of ours. If it is being captured, so is the launch.
+    shared_memory: Bytes of dynamic shared memory for each block.
+    device: Where to run. By default, where the arrays are.
+
+Raises:
+    TypeError: If an argument does not suit its parameter.
+    CompileError: If the source has an error, or NVRTC is not installed.)")
         .def("__repr__",
              [](const Kernel& self) { return py::str("<Kernel {!r}>").format(self.name()); });
     def_pickle(cls, pickle_state, [](const py::tuple& state) {

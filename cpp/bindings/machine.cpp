@@ -14,7 +14,9 @@ void bind_record_of_machine(py::module_& module) {
         module, "Evidence",
         "What was observed of the driver, before any judgement. None means unknown.");
     bind_record<Machine>(module, "Machine",
-                         "A record of a machine's GPUs, from `scan`, `capture` or a snapshot.",
+                         R"(A record of a machine's GPUs, from `scan`, `capture` or a snapshot.
+
+`print` shows it as a table.)",
                          {"name", "driver_version", "gpus", "failed"})
         .def_property_readonly("visible", on_self(&Machine::visible),
                                "What CUDA would enumerate, in its order.")
@@ -24,33 +26,72 @@ void bind_record_of_machine(py::module_& module) {
                 self.name = name;
                 return self;
             },
-            "name"_a, "A copy under another name.")
+            "name"_a, R"(A copy under another name.
+
+Args:
+    name: What `fleet` and the report will call it.)")
         .def(
             "find",
             [](const Machine& self, const DeviceLike& name) { return self.find(name.text()); },
-            "name"_a, "The GPU with this ordinal, UUID, unique UUID prefix or PCI address.")
+            "name"_a, R"(One of its GPUs, which may be hidden.
+
+Args:
+    name: An ordinal, a UUID or a unique prefix of one, or a PCI address.
+
+Raises:
+    DeviceNotFoundError: If that names no GPU, or several.)")
         .def("with_results", on_self(&Machine::with_results), "measurements"_a = py::tuple(),
              "peer_report"_a = py::none(), py::kw_only(), "self_tests"_a = py::tuple(),
              "failures"_a = py::dict(),
-             "A copy that also holds what the probes found, for saving or for `diagnose`.\n\n"
-             "`failures` says, by UUID, why a GPU could not be measured.")
+             R"(A copy that also holds what the probes found, for saving or for `diagnose`.
+
+Args:
+    measurements: Results of `measure`.
+    peer_report: The result of `verify_peers`.
+    self_tests: Results of `self_test`.
+    failures: Why a GPU could not be measured, by its UUID.)")
         .def("anonymized", on_self(&Machine::anonymized),
              "A copy with the host name, UUIDs, processes and home folders replaced consistently.")
         .def("to_json", on_self(&Machine::to_json), Released(), "The text that `save` writes.")
         .def("save", on_self(&Machine::save), "path"_a, Released(),
-             "Write a snapshot in one step, or leave the file as it was.")
+             R"(Write a snapshot in one step, or leave the file as it was.
+
+Args:
+    path: The file to make or replace.
+
+Raises:
+    OSError: If it cannot be written.)")
         .def_static("load", &Machine::load, "path"_a, Released(),
-                    "Read a snapshot. SnapshotError names the file and the field.")
+                    R"(Read a snapshot, which any version of mrcudapy saved on any machine.
+
+Args:
+    path: The file.
+
+Raises:
+    OSError: If it cannot be read.
+    SnapshotError: If it is malformed. The message names the field.)")
         .def_static(
             "from_json",
             [](const std::variant<py::str, py::bytes>& text) {
                 return Machine::from_json(
                     std::visit([](const auto& held) { return std::string(held); }, text));
             },
-            "text"_a, "As `load`, from the file's contents.")
+            "text"_a, R"(Read a snapshot that is in memory.
+
+Args:
+    text: What `to_json` gave, or the contents of a file.
+
+Raises:
+    SnapshotError: If it is malformed. The message names the field.)")
         .def_static(
             "example", [](const OsText& name) { return Machine::example(name.bytes); }, "name"_a,
-            "A bundled snapshot. Its `description` says what was recorded.")
+            R"(A bundled snapshot. Its `description` says what was recorded.
+
+Args:
+    name: One of `example_names()`.
+
+Raises:
+    ValueError: If there is no such example.)")
         .def_static("example_names", &Machine::example_names, "The names that `example` takes.");
 
     module.def(
@@ -59,19 +100,32 @@ void bind_record_of_machine(py::module_& module) {
             return timeout ? scan_in_helper(Seconds(*timeout)) : scan();
         },
         "timeout"_a = py::none(), Released(),
-        "The machine as NVML sees it. Never raises for a missing or broken driver. Cost: "
-        "survey.\n\n"
-        "With a `timeout`, NVML is asked from the helper, so that a hung driver costs no more.");
+        R"(List this machine's GPUs without starting CUDA. Cost: survey.
+
+A missing or broken driver gives a machine with no GPUs, and `diagnose` says why.
+
+Args:
+    timeout: If given, another process asks the driver, and gets this many seconds. So a
+        driver that hangs cannot hang the caller.
+
+Example:
+    >>> for gpu in scan().visible:
+    ...     print(gpu.ordinal, gpu.name, gpu.free_memory))");
     module.def(
         "capture", [](double timeout) { return capture(Seconds(timeout)); }, "timeout"_a = 30.0,
         Released(),
-        "`scan()`, plus status, CUDA's own view and evidence, all from the helper. Cost: "
-        "survey.\n\n"
-        "A hang or crash in the driver becomes `evidence.helper_problem`.");
+        R"(All that `scan` gives, with each GPU's status and CUDA's own view. Cost: survey.
+
+Another process asks the driver. If it hangs or crashes, `evidence.helper_problem` says so.
+
+Args:
+    timeout: How many seconds that process gets.)");
 }
 
 void bind_diagnosis(py::module_& module) {
-    bind_record<Diagnosis>(module, "Diagnosis", "What is wrong with a machine, if anything.")
+    bind_record<Diagnosis>(
+        module, "Diagnosis",
+        "What is wrong with a machine, if anything. `print` shows it as a table.")
         .def_property_readonly("ok", on_self(&Diagnosis::ok), "Whether no finding is an error.")
         .def("__bool__", on_self(&Diagnosis::ok));
     module.def(
@@ -88,9 +142,13 @@ void bind_diagnosis(py::module_& module) {
         },
         "machine"_a = py::none(), py::kw_only(), "timeout"_a = 30.0, "expect_gpus"_a = py::none(),
         "code"_a = py::none(),
-        "Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.\n\n"
-        "Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not.\n"
-        "With `code`, it also says whether each visible GPU can run that.");
+        R"(Find each fault of a machine, with its cause, evidence and remedy. Cost: survey.
+
+Args:
+    machine: The record to judge. By default, a fresh `capture` of this machine.
+    timeout: How many seconds that capture gets.
+    expect_gpus: Fewer working GPUs is an error. Hidden ones count, and MIG slices do not.
+    code: Also say whether each visible GPU can run this.)");
 }
 
 }  // namespace
@@ -107,8 +165,11 @@ void bind_machine(py::module_& module) {
                 value ? std::optional<std::string_view>(value->bytes) : std::nullopt, uuids);
         },
         "value"_a, "uuids"_a,
-        "Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's "
-        "order.");
+        R"(Read a value of CUDA_VISIBLE_DEVICES as the driver does.
+
+Args:
+    value: The variable's value, or None if it is not set.
+    uuids: Every GPU of the machine, in CUDA's order.)");
 }
 
 }  // namespace mrcudapy::bindings

@@ -28,19 +28,28 @@ void bind_memory_cache(py::module_& module) {
         "memory_cache_info",
         [](const std::optional<DeviceLike>& device) { return memory_cache_info(resolve(device)); },
         "device"_a = py::none(), Released(),
-        "What the cache of `device`, or the current one, holds. Cost: describe.");
+        R"(How much memory of dropped arrays is being kept for new ones. Cost: describe.
+
+Args:
+    device: Whose cache. By default, the current device's, or else device 0's.)");
     module.def(
         "set_memory_cache_limit",
         [](const std::optional<Integer>& nbytes) { set_memory_cache_limit(limit_from(nbytes)); },
         "nbytes"_a, Released(),
-        "Set every device's limit, and free what is over it. Cost: use.\n\n"
-        "None restores the default: an eighth of the device, and at most 4 GiB.");
+        R"(Limit the memory that each device's cache keeps, and free the excess. Cost: use.
+
+Args:
+    nbytes: The limit. None restores the default, which is an eighth of the device and
+        at most 4 GiB.)");
     module.def(
         "set_pinned_memory_limit",
         [](const std::optional<Integer>& nbytes) { set_pinned_memory_limit(limit_from(nbytes)); },
         "nbytes"_a, Released(),
-        "Set the most that our pinned arrays, live and cached, may hold together. Cost: use.\n\n"
-        "None restores the default: half of the memory that this process may use.");
+        R"(Limit the memory that our pinned arrays, live and cached, hold together. Cost: use.
+
+Args:
+    nbytes: The limit. None restores the default, which is half of the memory that this
+        process may use.)");
     module.def("release_cached_memory", release_cached_memory, Released(),
                "Free unused device blocks and pinned memory, and return the device bytes freed. "
                "Cost: use.");

@@ -35,6 +35,7 @@ PYBIND11_MODULE(_core, module) {
     bind_cuda_accel(module);
     bind_probe(module);
     bind_json();
+    bind_views(module);
     offer_python_api();
 
     module.attr("__name__") = real_name;

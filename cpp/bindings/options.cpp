@@ -108,15 +108,30 @@ auto type_name(DType (Options::*member)() const) {
 }  // namespace
 
 void bind_options(py::module_& module) {
-    const auto with_parameters = [](auto define, const char* doc) {
+    const auto with_parameters = [](auto define, std::string doc) {
+        doc += R"(
+
+A type is gpuMagic's name for it, where 'float' is 32 bits, or NumPy's name or type.
+
+Args:
+    values: A mapping of names to values, such as `get_options` returns.
+    default_float: What float64 data becomes on upload.
+    default_int: What int64 data becomes on upload.
+    default_index_type: The type of counts and indices in kernels.
+    default_thread_num: The number of threads in a block, from 1 to 1024.
+
+Raises:
+    ValueError: If a name or a value is not one of these.)";
         define("values"_a = py::none(), py::pos_only(), py::kw_only(),
                "default_float"_a = py::none(), "default_int"_a = py::none(),
-               "default_index_type"_a = py::none(), "default_thread_num"_a = py::none(), doc);
+               "default_index_type"_a = py::none(), "default_thread_num"_a = py::none(),
+               doc.c_str());
     };
-    auto cls = bind_class<Options>(module, "Options",
-                                   "Values for some options, which `with` applies to this thread "
-                                   "or asyncio task.\n\nOne that is not given "
-                                   "reads as whatever is in force. The names follow gpuMagic's.");
+    auto cls = bind_class<Options>(
+        module, "Options",
+        R"(Values for some options, which `with` applies to this thread or asyncio task.
+
+One that is not given reads as whatever is in force. The names follow gpuMagic's.)");
     with_parameters(
         [&](const auto&... extra) {
             cls.def(py::init([](const Values& values, const Type& a, const Type& b, const Type& c,
@@ -125,7 +140,7 @@ void bind_options(py::module_& module) {
                     }),
                     extra...);
         },
-        "Takes what `set_options` takes.");
+        "Keep some values. They apply only inside `with`.");
     cls.def_static("current", &Options::current,
                    "All four, as they are now in this thread or task.")
         .def_property_readonly(
@@ -161,7 +176,13 @@ void bind_options(py::module_& module) {
         [](const py::object& values) { return py::type::of<Options>()(values).cast<Options>(); });
 
     module.def("get_options", get_options, "opt"_a = "all",
-               "The options in force here: all, one or several, under gpuMagic's names.");
+               R"(The options that are in force here, under gpuMagic's dotted names.
+
+Args:
+    opt: 'all', the name of one option, or several names.
+
+Raises:
+    ValueError: If a name is unknown.)");
     with_parameters(
         [&](const auto&... extra) {
             module.def(
@@ -172,9 +193,7 @@ void bind_options(py::module_& module) {
                 },
                 extra...);
         },
-        "Change options for the whole process: all that are given, or none.\n\n"
-        "`values` is a mapping such as `get_options` returns. A type is gpuMagic's name for it\n"
-        "('float' is 32 bits), NumPy's name, or a NumPy type.");
+        "Change options for the whole process. If one is refused, none is changed.");
 }
 
 }  // namespace mrcudapy::bindings

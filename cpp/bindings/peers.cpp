@@ -24,16 +24,33 @@ PeerMatrix from_rows(const std::vector<std::vector<Integer>>& access,
 
 void bind_matrix(py::module_& module) {
     auto cls = bind_class<PeerMatrix>(module, "PeerMatrix",
-                                      "Which GPUs can reach which, and over what.\n\n"
-                                      "Every member speaks of positions in `ordinals`. A pair is "
-                                      "joined if it has access both ways.");
+                                      R"(Which GPUs can reach each other's memory, and over what.
+
+Rows and columns are positions in `ordinals`. A pair is joined if it has access both ways.
+`print` shows it as a table.
+
+Example:
+    >>> peers = Machine.example("v100_cube_mesh").peers
+    >>> peers.best_group(4)
+    [0, 1, 2, 3])");
     cls.def(py::init([](const std::optional<DeviceList>& devices) {
                 return without_gil(
                     [&] { return devices ? PeerMatrix(resolve(*devices)) : PeerMatrix(); });
             }),
-            "devices"_a = py::none(), "Over `devices`, or all visible ones. Cost: describe.")
+            "devices"_a = py::none(),
+            R"(Ask CUDA about each pair. `scan().peers` does not start it. Cost: describe.
+
+Args:
+    devices: Those to cover. By default, all that are visible.)")
         .def_static("from_rows", from_rows, "access"_a, "links"_a = py::none(),
-                    "From N x N of 0 or 1, and N x N of 'X', 'NV2', 'PIX', 'SYS'... Needs no GPU.")
+                    R"(Make a matrix by hand. It needs no GPU.
+
+Args:
+    access: N rows of N values, each 1 if the row's GPU can reach the column's, or 0.
+    links: N rows of N labels, such as 'X', 'NV2', 'PIX' and 'SYS'.
+
+Raises:
+    ValueError: If a table is not square, or holds anything else.)")
         .def_property_readonly("ordinals", on_self(&PeerMatrix::ordinals),
                                "The CUDA ordinal at each position.")
         .def_property_readonly("pair_count", on_self(&PeerMatrix::pair_count),
@@ -54,27 +71,49 @@ void bind_matrix(py::module_& module) {
             "`m[accessor, peer]`: whether the accessor could reach the peer's memory.")
         .def("tolist", on_self(&PeerMatrix::tolist), "One row for each accessor.")
         .def("link", link_at, "accessor"_a, "peer"_a, py::return_value_policy::copy,
-             "All that is known of one direction.")
+             R"(All that is known of one direction.
+
+Args:
+    accessor: The position of the GPU that would read or write.
+    peer: The position of the GPU whose memory it is.
+
+Raises:
+    IndexError: If there is no such position.)")
         .def(
             "subset",
             [](const PeerMatrix& self, const std::vector<Integer>& positions) {
                 return self.subset(narrow<int>(positions, "position"));
             },
-            "positions"_a, "The matrix over `positions`, in that order.")
+            "positions"_a, R"(A smaller matrix.
+
+Args:
+    positions: Those to keep, in their new order.
+
+Raises:
+    IndexError: If there is no such position.)")
         .def("islands", on_self(&PeerMatrix::islands),
-             "Connected components, sorted. A lone GPU is an island.")
+             "The groups that joined pairs connect, sorted. A lone GPU is an island.")
         .def("cliques", on_self(&PeerMatrix::cliques), Released(),
-             "Maximal groups in which every pair is joined, sorted.\n\n"
-             "Raises ValueError after 100,000 steps of search; real machines take a few hundred.")
+             R"(The largest groups in which every pair is joined, sorted.
+
+Raises:
+    ValueError: After 100,000 steps of search. Real machines take a few hundred.)")
         .def(
             "best_group",
             [](const PeerMatrix& self, const Integer& size) {
                 return self.best_group(size.as<int>("size"));
             },
             "size"_a, Released(),
-            "The group with the strongest weakest link, then strongest sum, then lowest "
-            "positions.\n\n"
-            "Exact up to 20 GPUs; above that, the best found in a bounded search.")
+            R"(The positions of the best-linked GPUs.
+
+That is the group whose weakest link is strongest. Ties go to the strongest sum, then to
+the lowest positions. It is exact up to 20 GPUs, and the best of a bounded search above.
+
+Args:
+    size: How many GPUs the group has.
+
+Raises:
+    ValueError: If the matrix has no group of that size.)")
         .def("__repr__", [](const PeerMatrix& self) {
             return py::str("<PeerMatrix of {}: {} joined pairs>")
                 .format(self.ordinals(), self.pair_count());
@@ -97,7 +136,11 @@ void bind_rcuda(py::module_& module) {
             return device.resolve().can_access_peer(peer.resolve()) ? 1 : 0;
         },
         "device"_a, "peerDevice"_a, Released(),
-        "1 if `device` could reach memory on `peerDevice`, else 0. Cost: describe.");
+        R"(1 if one device could reach another's memory, and otherwise 0. Cost: describe.
+
+Args:
+    device: The one that would read or write.
+    peerDevice: The one whose memory it is.)");
     module.def(
         "cudaDeviceEnablePeerAccess",
         [](const DeviceLike& peer, const Integer& flags) {
@@ -105,14 +148,27 @@ void bind_rcuda(py::module_& module) {
                                         flags.as<unsigned>("flags"));
         },
         "peerDevice"_a, "flags"_a = 0, Released(),
-        "Let the current device reach `peerDevice`. Keeps CUDA's errors. Cost: use.");
+        R"(Let the current device, or else device 0, reach another's memory. Cost: use.
+
+Args:
+    peerDevice: The one whose memory it is.
+    flags: CUDA requires 0.
+
+Raises:
+    CudaError: As CUDA does, with 704 if access is enabled already.)");
     module.def(
         "cudaDeviceDisablePeerAccess",
         [](const DeviceLike& peer) {
             disable_peer_access_strictly(default_device(), peer.resolve());
         },
         "peerDevice"_a, Released(),
-        "Undo `cudaDeviceEnablePeerAccess`. Keeps CUDA's errors. Cost: use.");
+        R"(Undo `cudaDeviceEnablePeerAccess`. Cost: use.
+
+Args:
+    peerDevice: The one whose memory it is.
+
+Raises:
+    CudaError: As CUDA does, with 705 if access is not enabled.)");
 }
 
 }  // namespace

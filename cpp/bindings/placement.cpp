@@ -11,14 +11,28 @@
 namespace mrcudapy::bindings {
 namespace {
 
+using GivenVersion = Annotated<"tuple[int, int] | None">;
+using GivenNames = Annotated<"collections.abc.Sequence[str] | None">;
+
+std::optional<Version> version_from(const GivenVersion& given, const char* name) {
+    if (py::detail::make_caster<std::optional<Version>> pair; pair.load(given, false))
+        return py::detail::cast_op<std::optional<Version>>(pair);
+    throw py::type_error(py::str("{} must be (major, minor), not {!r}").format(name, given));
+}
+
 Requirements make_requirements(const Integer& count, const std::optional<Integer>& min_free_memory,
-                               std::optional<Version> capability, bool idle,
-                               std::optional<std::vector<std::string>> architectures,
-                               std::optional<Version> cuda_version, bool peer_access, bool healthy,
-                               std::optional<GpuCode> code) {
-    Requirements need{count.as<int>("count"),   std::nullopt, capability,  idle,
-                      std::move(architectures), cuda_version, peer_access, healthy,
-                      std::move(code)};
+                               const GivenVersion& capability, bool idle,
+                               const GivenNames& architectures, const GivenVersion& cuda_version,
+                               bool peer_access, bool healthy, std::optional<GpuCode> code) {
+    Requirements need{.count = count.as<int>("count"),
+                      .min_compute_capability = version_from(capability, "min_compute_capability"),
+                      .idle = idle,
+                      .cuda_version = version_from(cuda_version, "cuda_version"),
+                      .peer_access = peer_access,
+                      .healthy = healthy,
+                      .code = std::move(code)};
+    if (!architectures.is_none())
+        need.architectures = list_from<std::string>(architectures, "architectures", "sm_80");
     if (min_free_memory)
         need.min_free_memory = min_free_memory->as<std::uint64_t>("min_free_memory");
     need.validate();
@@ -64,10 +78,30 @@ void bind_selection(py::module_& module) {
         .def(py::init(&make_requirements), "count"_a = 1, py::kw_only(),
              "min_free_memory"_a = py::none(), "min_compute_capability"_a = py::none(),
              "idle"_a = false, "architectures"_a = py::none(), "cuda_version"_a = py::none(),
-             "peer_access"_a = false, "healthy"_a = true, "code"_a = py::none());
+             "peer_access"_a = false, "healthy"_a = true, "code"_a = py::none(),
+             R"(State what a job needs.
+
+Args:
+    count: How many GPUs.
+    min_free_memory: Free bytes on each, such as `20 << 30`.
+    min_compute_capability: Such as (8, 0).
+    idle: Each has under 512 MiB in use, and no compute process.
+    architectures: What the program was built for, such as ['sm_80', 'compute_90'].
+    cuda_version: The toolkit that it was built with, such as (12, 8).
+    peer_access: Every two of the GPUs can reach each other's memory.
+    healthy: None has a known fault.
+    code: Each is known to run at least some of this.
+
+Raises:
+    ValueError: If a number is out of range, or an architecture is malformed.)");
     bind_record<Verdict>(module, "Verdict", "True if a GPU is fit.")
         .def("__bool__", on_self(&Verdict::operator bool));
-    module.def("check", check, "gpu"_a, "need"_a, "Judge one GPU's record. Touches nothing.");
+    module.def("check", check, "gpu"_a, "need"_a,
+               R"(Say whether one GPU is fit for a job, and why not. It reads only the record.
+
+Args:
+    gpu: From `scan`, or from a snapshot.
+    need: What the job needs. Its `count` and `peer_access` do not apply to one GPU.)");
     module.def(
         "select",
         [](const Need& need, const std::optional<Machine>& machine) {
@@ -75,13 +109,30 @@ void bind_selection(py::module_& module) {
             return without_gil([&] { return select(wanted, machine ? *machine : scan()); });
         },
         "need"_a = py::none(), "machine"_a = py::none(),
-        "The best visible GPUs that fit and are not leased. Reserves nothing. Cost: survey.\n\n"
-        "Prefers idle ones, then the best-linked group. SelectionError gives a reason for each "
-        "GPU.");
+        R"(The best visible GPUs that are fit and not leased. It reserves none. Cost: survey.
+
+It prefers idle GPUs, and then the best-linked group.
+
+Args:
+    need: What the job needs. By default, any one healthy GPU.
+    machine: The record to choose from. By default, a fresh `scan`.
+
+Raises:
+    SelectionError: If too few are fit. It gives a reason for each GPU.)");
     module.def("visible_devices_value", visible_devices_value, "gpus"_a,
-               "A CUDA_VISIBLE_DEVICES under which `gpus[i]` is ordinal i.");
+               R"(A value for CUDA_VISIBLE_DEVICES that names GPUs by UUID.
+
+Args:
+    gpus: Those to show. Under the value, `gpus[i]` is ordinal i.)");
     module.def("visible_devices_indices", visible_devices_indices, "gpus"_a, "machine"_a,
-               "The same in numbers. Raises ValueError where they would be a guess.");
+               R"(A value for CUDA_VISIBLE_DEVICES in numbers, for programs that cannot read UUIDs.
+
+Args:
+    gpus: Those to show. Under the value, `gpus[i]` is ordinal i.
+    machine: The record that they came from.
+
+Raises:
+    ValueError: If the numbers would be a guess.)");
 }
 
 void bind_lease(py::module_& module) {
@@ -124,33 +175,47 @@ void bind_lease(py::module_& module) {
             py::return_value_policy::reference)
         .def("__exit__", [](const Lease& self, const py::args&) { self.release(); })
         .def("__repr__", [](const py::handle& self) { return repr_of(self, {"gpus", "held"}); });
-    module.def(
-        "lease", take_lease, "need"_a = py::none(), "timeout"_a = 0.0, "share"_a = 1, py::kw_only(),
-        "label"_a = "", "on_wait"_a = py::none(),
-        "Select and reserve in one step, all or nothing. Cost: survey.\n\n"
-        "Requests that wait are served in the order in which they came.\n\n"
-        "Args:\n"
-        "    need: What the job needs. By default, any one healthy GPU.\n"
-        "    timeout: How many seconds to wait. It may be `math.inf`.\n"
-        "    share: The most holders that each GPU may have, from 1 to 64.\n"
-        "    label: Up to 120 bytes, which `mrcudapy queue` shows to every user.\n"
-        "    on_wait: Called with the number of waiters ahead, when the wait starts and moves.\n\n"
-        "Raises:\n"
-        "    SelectionError: After `timeout`, or at once if waiting cannot help.");
+    module.def("lease", take_lease, "need"_a = py::none(), "timeout"_a = 0.0, "share"_a = 1,
+               py::kw_only(), "label"_a = "", "on_wait"_a = py::none(),
+               R"(Select and reserve in one step, all or nothing. Cost: survey.
+
+Requests that wait are served in the order in which they came.
+
+Args:
+    need: What the job needs. By default, any one healthy GPU.
+    timeout: How many seconds to wait. It may be `math.inf`.
+    share: The most holders that each GPU may have, from 1 to 64.
+    label: Up to 120 bytes, which `mrcudapy queue` shows to every user.
+    on_wait: Called with the number of waiters ahead, when the wait starts and moves.
+
+Raises:
+    SelectionError: After `timeout`, or at once if waiting cannot help.
+
+Example:
+    >>> with lease(Requirements(2, min_free_memory=20 << 30), timeout=600) as held:
+    ...     first, second = held.devices)");
     module.def(
         "lease_waiters",
         [](const std::optional<Machine>& machine) {
             return lease_waiters(machine ? *machine : scan());
         },
         "machine"_a = py::none(), Released(),
-        "Who waits for a lease, in order of service. Cost: survey.\n\n"
-        "Args:\n"
-        "    machine: A result of `scan`, to save taking another.\n\n"
-        "Raises:\n"
-        "    SnapshotError: If `machine` came from a snapshot.");
+        R"(Who waits for a lease, in order of service. Cost: survey.
+
+Args:
+    machine: A result of `scan`, to save taking another.
+
+Raises:
+    SnapshotError: If `machine` came from a snapshot.)");
     module.def(
         "lease_holders", [](const DeviceLike& gpu) { return lease_holders(gpu.record()); }, "gpu"_a,
-        Released(), "Who holds a GPU now. Cost: survey.");
+        Released(), R"(Who holds a GPU now. Cost: survey.
+
+Args:
+    gpu: A live `Gpu`, or any other name of a device.
+
+Raises:
+    OSError: If the lock folder cannot be opened.)");
 }
 
 }  // namespace
@@ -166,14 +231,17 @@ void bind_placement(py::module_& module) {
             return bind_rank(rank, machine ? *machine : scan());
         },
         "local_rank"_a = py::none(), "machine"_a = py::none(), Released(),
-        "The GPU for one process of a parallel job. Moves the process near it. Cost: survey.\n\n"
-        "Rank i gets the i-th visible GPU, or the only one if the launcher has narrowed the mask.\n"
-        "It leases nothing, and leaves the mask and the current device alone.\n\n"
-        "Args:\n"
-        "    local_rank: By default, the one that torchrun, Open MPI, MPICH or Slurm has set.\n"
-        "    machine: A result of `scan`, to save taking another.\n\n"
-        "Raises:\n"
-        "    ValueError: If there is no rank, or there are more ranks than GPUs.");
+        R"(The GPU for one process of a parallel job. Moves the process near it. Cost: survey.
+
+Rank i gets the i-th visible GPU, or the only one if the launcher has hidden the others.
+It leases nothing, and leaves CUDA_VISIBLE_DEVICES and the current device alone.
+
+Args:
+    local_rank: By default, the one that torchrun, Open MPI, MPICH or Slurm has set.
+    machine: A result of `scan`, to save taking another.
+
+Raises:
+    ValueError: If there is no rank, or there are more ranks than GPUs.)");
 }
 
 }  // namespace mrcudapy::bindings

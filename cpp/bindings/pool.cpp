@@ -86,10 +86,14 @@ void bind_pool(py::module_& module) {
     bind_worker(module);
     bind_class<DevicePool, GilFreeHolder<DevicePool>>(
         module, "DevicePool",
-        "Lasting threads, each with its device current and on the CPUs near it.\n\n"
-        "They run one job at a time, under the options of the thread that started it. An "
-        "exception\n"
-        "cancels the job and reaches the caller. Like daemon threads, they do not delay exit.",
+        R"(Lasting threads, each with its device current and on the CPUs near it.
+
+They run one job at a time, under the options of the thread that started it. An exception
+cancels the job and reaches the caller. Like daemon threads, they do not delay exit.
+
+Example:
+    >>> with DevicePool() as pool:
+    ...     sizes = pool.map(lambda worker, n: upload(range(n)).size, [3, 4, 5]))",
         py::dynamic_attr())
         .def(py::init([](const std::optional<DeviceList>& chosen, const Integer& workers) {
                  if (!chosen) warn_if_any_is_unleased("DevicePool");
@@ -100,23 +104,40 @@ void bind_pool(py::module_& module) {
                  });
              }),
              "devices"_a = py::none(), "workers_per_device"_a = 1,
-             "Over `devices`, or all visible ones, healthy or not. Cost: describe.")
+             R"(Start the threads. Cost: describe.
+
+Args:
+    devices: Those to use. By default, all that are visible, healthy or not.
+    workers_per_device: How many threads each one gets.)")
         .def_property_readonly(
             "devices", [](const DevicePool& self) { return self.devices(); }, "Its devices.")
         .def_property_readonly("worker_count", on_self(&DevicePool::worker_count), "Its threads.")
         .def("launch", launch_on_pool, "fn"_a, "blocking"_a = true,
-             "Run `fn(worker)` once on every worker, after any earlier job. Cost: use.")
+             R"(Run a function once on every worker, after any earlier job. Cost: use.
+
+Args:
+    fn: It is called with a `Worker`.
+    blocking: If False, return at once. The next `wait` or `close` raises its error.)")
         .def("wait", on_self(&DevicePool::wait), Released(),
              "Wait for the running job, and raise the first error of any non-blocking launch.")
         .def("map", map, "fn"_a, "items"_a,
-             "`fn(worker, item)` for each item, in order. Each is a tile. Cost: use.")
+             R"(The results of a function for each item, in the items' order. Cost: use.
+
+Args:
+    fn: It is called with a `Worker` and an item. It may be retried, as a tile is.
+    items: Workers take them one at a time, so faster devices do more.)")
         .def("for_each_tile", for_each_tile, "fn"_a, "indices"_a, "tile"_a = 4096, py::kw_only(),
              "scaled"_a = false,
-             "Run `fn(worker, part)` over slices of `indices`, which workers pull on demand. Cost: "
-             "use.\n\n"
-             "A tile that runs out of memory, finds its device unavailable or raises RetryTile is "
-             "tried\n"
-             "once on each other device. With `scaled`, slower devices pull smaller tiles.")
+             R"(Run a function over the tiles of a range, which workers take on demand. Cost: use.
+
+A tile that runs out of memory, finds its device unavailable or raises `RetryTile` is
+tried once on each other device.
+
+Args:
+    fn: It is called with a `Worker` and a part of `indices`.
+    indices: The whole range.
+    tile: The most indices in a part.
+    scaled: Give slower devices smaller tiles.)")
         .def("cancel", on_self(&DevicePool::cancel), Released(),
              "Tell the running job to stop, through `worker.cancelled`.\n\nA call that is blocked "
              "on it then raises RuntimeError.")

@@ -58,8 +58,17 @@ void bind_probe(py::module_& module) {
                 [&] { return measure(gpu.record(Seconds(timeout)), Seconds(timeout), progress); });
         },
         "gpu"_a, "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),
-        "Measure links, memory, arithmetic and launches, in the helper. Cost: survey.\n\n"
-        "`timeout` applies to each step. `progress(step, done, total)` is called before each.");
+        R"(Measure a GPU's host link, memory, arithmetic and launches. Cost: survey.
+
+The work runs in another process.
+
+Args:
+    gpu: A live `Gpu` that is visible, or any other name of a device.
+    timeout: How many seconds each step gets.
+    progress: It is called before each step with its name, the steps done and their total.
+
+Raises:
+    CudaError: If a step fails, gives wrong results or runs out of time.)");
     module.def(
         "self_test",
         [](const DeviceLike& gpu, double seconds, bool force, double timeout,
@@ -72,12 +81,16 @@ void bind_probe(py::module_& module) {
         },
         "gpu"_a, "seconds"_a = 3.0, py::kw_only(), "force"_a = false, "timeout"_a = 30.0,
         "progress"_a = py::none(),
-        "Test memory, each multiprocessor and the host link, in the helper. Cost: survey.\n\n"
-        "It runs for about `seconds`, and at least once. A fault is in the result, and is not "
-        "raised.\n"
-        "A GPU that another job uses or leases is skipped, unless `force`. `timeout` applies to "
-        "each\n"
-        "part. `progress(part, done, 100)` is called before each.");
+        R"(Test a GPU's memory, each multiprocessor and the host link. Cost: survey.
+
+The work runs in another process. A fault is in the result, and is not raised.
+
+Args:
+    gpu: A live `Gpu` that is visible, or any other name of a device.
+    seconds: About how long to go on. At least one pass runs.
+    force: Test it even if another job uses or leases it.
+    timeout: How many seconds each part of a pass gets.
+    progress: It is called before each part with its name, the percentage done and 100.)");
     module.def(
         "verify_peers",
         [](const std::optional<DeviceList>& gpus, double timeout, const Callback& callback) {
@@ -87,8 +100,14 @@ void bind_probe(py::module_& module) {
             });
         },
         "gpus"_a = py::none(), "timeout"_a = 30.0, py::kw_only(), "progress"_a = py::none(),
-        "Try every direction between `gpus`, or all visible ones, in the helper. Cost: survey.\n\n"
-        "A fault is a verdict, not an error. `timeout` applies to each step.");
+        R"(Try copies, reads and writes in every direction between GPUs. Cost: survey.
+
+The work runs in another process. A fault is a verdict, and is not raised.
+
+Args:
+    gpus: Those to try. By default, all that are visible.
+    timeout: How many seconds each step gets.
+    progress: It is called before each step with its name, the steps done and their total.)");
 }
 
 }  // namespace mrcudapy::bindings

@@ -52,19 +52,28 @@ Annotated<"DeviceArray | CudaArray"> upload_from(
 }  // namespace
 
 void bind_transfer(py::module_& module) {
-    module.def(
-        "upload", upload_from, "array"_a, "device"_a = py::none(), "dtype"_a = py::none(),
-        py::kw_only(), "out"_a = py::none(), "stream"_a = py::none(), "wait"_a = true,
-        "Copy a buffer, nested list or number to a device. Cost: use.\n\n"
-        "Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64\n"
-        "change. Converts as NumPy's `astype`, but a value that an integer type cannot hold "
-        "raises\n"
-        "OverflowError. `out` is any library's contiguous device array of the same shape. It "
-        "gives\n"
-        "the dtype and the device, and is returned.\n\n"
-        "When it returns, the source may be changed. With `wait=False` it returns at once, and "
-        "the\n"
-        "copy takes its turn on `stream`; that needs pinned memory.");
+    module.def("upload", upload_from, "array"_a, "device"_a = py::none(), "dtype"_a = py::none(),
+               py::kw_only(), "out"_a = py::none(), "stream"_a = py::none(), "wait"_a = true,
+               R"(Copy host data to a device. When it returns, the source may be changed. Cost: use.
+
+Args:
+    array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+    device: Where to put it. By default, the current device, or else device 0.
+    dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+        decide for lists, float64 and int64, so int64 becomes int32.
+    out: Any library's contiguous device array of the same shape, to fill and return.
+        It decides the dtype and the device.
+    stream: The stream on which to copy.
+    wait: If False, return at once. The source must then be pinned, and stay unchanged
+        until the stream has copied it.
+
+Raises:
+    OverflowError: If an integer type cannot hold one of the values.
+    OutOfMemoryError: If the device is full.
+
+Example:
+    >>> upload([1, 2, 3], dtype="float32").download()
+    array([1., 2., 3.], dtype=float32))");
     module.def(
         "download",
         [](const Annotated<"CudaArray[_Scalar]">& array, const Annotated<"HostArray | None">& out,
@@ -75,13 +84,20 @@ void bind_transfer(py::module_& module) {
             },
         "array"_a, "out"_a = py::none(), py::kw_only(), "stream"_a = py::none(), "pinned"_a = false,
         "wait"_a = true,
-        "Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: "
-        "use.\n\n"
-        "It comes after the work on the array, and on `stream`. `out` has the same shape and "
-        "dtype,\n"
-        "and is returned. With `pinned=True` the new array is pinned, which is quicker. With\n"
-        "`wait=False` it returns at once, and the data is there once `stream` has been\n"
-        "synchronized; that needs pinned memory.");
+        R"(Copy a device array to the host, after the work that is queued on it. Cost: use.
+
+Args:
+    array: Any library's contiguous device array.
+    out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+        By default, a new NumPy array.
+    stream: The stream on which to copy.
+    pinned: Make the new array in pinned memory, which is quicker.
+    wait: If False, return at once. The host memory must then be pinned, and has the
+        data once the stream has been synchronized.
+
+Raises:
+    ValueError: If `out` has another shape.
+    TypeError: If `out` has another dtype.)");
     module.def(
         "pinned_empty",
         [](const Sizes& shape, const DTypeLike& dtype, const std::optional<DeviceLike>& device)
@@ -94,9 +110,15 @@ void bind_transfer(py::module_& module) {
                     without_gil([&] { return PinnedArray(sizes, type, resolve(device)); }), made));
             },
         "shape"_a, "dtype"_a, "device"_a = py::none(),
-        "A NumPy array in pinned memory, whose contents are undefined. Cost: use.\n\n"
-        "Every device reads and writes it directly. `device`, or else the current one, pins it.\n"
-        "Raises OutOfMemoryError beyond `set_pinned_memory_limit`.");
+        R"(A NumPy array in pinned memory, which devices read and write directly. Cost: use.
+
+Args:
+    shape: Its dimensions, or one length. Its contents are undefined.
+    dtype: Its element type.
+    device: The one that pins it. By default, the current device, or else device 0.
+
+Raises:
+    OutOfMemoryError: If it would pass the limit of `set_pinned_memory_limit`.)");
 }
 
 }  // namespace mrcudapy::bindings

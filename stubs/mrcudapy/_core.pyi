@@ -323,7 +323,7 @@ CheckId: typing.TypeAlias = typing.Literal[
 ]
 
 class CudaError(RuntimeError):
-    """CUDA failed. `code` is the cudaError_t value and `name` its name."""
+    """CUDA failed. `code` is the cudaError_t value, and `name` is its name."""
 
     code: int
     name: str
@@ -725,8 +725,11 @@ class GpuCode(metaclass=_Bound):
     def of_package(name: str) -> GpuCode:
         """Read an installed package without importing it.
 
-        `name` is what you would import, or what you would give to pip. Raises LookupError if
-        there is no such package."""
+        Args:
+            name: What you would import, or what you would give to pip.
+
+        Raises:
+            LookupError: If no such package is installed."""
 
     @staticmethod
     def of_this_process() -> GpuCode:
@@ -736,16 +739,21 @@ class GpuCode(metaclass=_Bound):
     def read(path: os.PathLike[str] | str | bytes) -> GpuCode:
         """Read a file or a folder, with the libraries that it needs.
 
-        `path` is an ELF library, program, object or static archive, a fatbin, cubin or PTX
-        file, a wheel, or a folder of them. Raises OSError if it cannot be opened, and
-        ValueError if it is malformed. In a folder, such a file gets a `problem` instead."""
+        Args:
+            path: An ELF library, program, object or static archive; a fatbin, cubin or PTX
+                file; a wheel; or a folder of any of these.
+
+        Raises:
+            OSError: If it cannot be opened.
+            ValueError: If it is malformed. In a folder, such a file gets a `problem` instead."""
 
     def __eq__(self, other: object, /) -> bool: ...
     def fit(self, gpu: DeviceLike | DeviceInfo | tuple[int, int]) -> CodeFit:
         """How much of this code a GPU can run, and what to do about the rest. Cost: survey.
 
-        `gpu` is a `Gpu`, a `DeviceInfo`, or any other name of a device. It may also be a
-        compute capability, such as (8, 0), and then any driver is taken to be new enough."""
+        Args:
+            gpu: A `Gpu`, a `DeviceInfo`, or any other name of a device. It may also be a
+                compute capability, such as (8, 0). Any driver is then taken to be new enough."""
 
     def to_dict(self) -> dict[str, object]:
         """Its fields as plain data, spelled as in a snapshot."""
@@ -780,7 +788,10 @@ class GpuCode(metaclass=_Bound):
         """Only the library makes these."""
 
 class DeviceInfo(metaclass=_Bound):
-    """The facts that decide whether a build can run on a device. The names follow MeshLib's."""
+    """The facts that decide whether a build can run on a device. The names follow MeshLib's.
+
+    `getDeviceInfo` gives one for a real device. To describe another, pass all six properties
+    in their order, or set them one by one."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
     _offsetof_computeMajor: typing.Final = 8
@@ -808,11 +819,17 @@ class DeviceInfo(metaclass=_Bound):
     def fitForComputations(self, strict: bool = False, *, code: GpuCode | None = None) -> bool:
         """Whether the runtime works with this driver and compute capability.
 
-        From CUDA 11 on, any driver of the runtime's major version will do, unless `strict`.
-        With `code`, the device must also be known to run at least some of it."""
+        From CUDA 11 on, any driver of the runtime's major version will do.
+
+        Args:
+            strict: Require a driver that is at least as new as the runtime.
+            code: Also require that the device is known to run at least some of this."""
 
     def operator(self, other: DeviceInfo) -> DeviceInfo:
-        """Assign `other` to this, and return this."""
+        """Copy every property of another into this, and return this.
+
+        Args:
+            other: The one to copy."""
 
     @property
     def computeMajor(self) -> int:
@@ -872,9 +889,14 @@ class MemoryInfo(metaclass=_Bound):
         """Only the library makes these."""
 
 class Device(metaclass=_Bound):
-    """A CUDA device in this process. Pickles by UUID.
+    """A handle to one CUDA device in this process. It pickles by UUID.
 
-    Properties that name no cost are fixed facts: they cost "describe" once, then nothing."""
+    A property that names no cost is a fixed fact, which is read from the driver once.
+
+    Example:
+        >>> device = Device(0)
+        >>> with device:  # It is current here, for PyTorch and CuPy too.
+        ...     print(device.name, device.memory_info().free)"""
 
     def __enter__(self) -> Device:
         """Make it current on this thread until the block ends. Re-entrant. Cost: use."""
@@ -883,30 +905,57 @@ class Device(metaclass=_Bound):
     def __exit__(self, *args: object) -> None: ...
     def __hash__(self) -> int: ...
     def __init__(self, device: DeviceLike) -> None:
-        """From an ordinal, a `Gpu`, a torch.device, 'cuda:1', a UUID or its unique prefix, or a PCI
-        address. Cost: describe."""
+        """Find a device by any of its names. Cost: describe.
+
+        Args:
+            device: An ordinal, a `Gpu`, a torch.device, 'cuda:1', a UUID or a unique prefix
+                of one, or a PCI address.
+
+        Raises:
+            DeviceNotFoundError: If there is no such device, or no driver."""
 
     def attribute(self, attribute: int) -> int:
-        """An `Attribute` or cudaDeviceAttr number, in CUDA's units. Cost: describe."""
+        """One attribute, in CUDA's units. Cost: describe.
+
+        Args:
+            attribute: An `Attribute`, or any cudaDeviceAttr number.
+
+        Raises:
+            CudaError: If the driver does not know it."""
 
     def attributes(self) -> dict[Attribute, int]:
         """Every attribute that the driver knows. Cost: describe."""
 
     def can_access_peer(self, peer: DeviceLike) -> bool:
-        """Whether this device could reach `peer`'s memory. False for itself. Cost: describe."""
+        """Whether this device could reach another's memory. Cost: describe.
+
+        Args:
+            peer: The other device. For this one itself, the answer is False."""
 
     def disable_peer_access(self, peer: DeviceLike) -> None:
-        """Undo `enable_peer_access`. Repeating is harmless. Cost: use."""
+        """Undo `enable_peer_access`. Repeating is harmless. Cost: use.
+
+        Args:
+            peer: The other device."""
 
     def enable_peer_access(self, peer: DeviceLike) -> None:
-        """Let this device reach `peer`'s memory. Repeating is harmless. Cost: use."""
+        """Let this device reach another's memory. Repeating is harmless. Cost: use.
+
+        Args:
+            peer: The other device. The opposite direction needs a call of its own.
+
+        Raises:
+            CudaError: If the two cannot be peers, or this one has too many."""
 
     def memory_info(self) -> MemoryInfo:
         """Free and total bytes, now. Cost: use."""
 
     @typing.overload
     def param(self, param: typing.Literal[ECudaDeviceParam.Name]) -> str:
-        """One parameter. Cost: describe."""
+        """One parameter. Cost: describe.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     @typing.overload
     def param(
@@ -931,7 +980,10 @@ class Device(metaclass=_Bound):
             ECudaDeviceParam.PCIBusID,
         ],
     ) -> int:
-        """One parameter. Cost: describe."""
+        """One parameter. Cost: describe.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     @typing.overload
     def param(
@@ -943,11 +995,17 @@ class Device(metaclass=_Bound):
             ECudaDeviceParam.ClockFrequencyMHz,
         ],
     ) -> float:
-        """One parameter. Cost: describe."""
+        """One parameter. Cost: describe.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     @typing.overload
     def param(self, param: ECudaDeviceParam) -> str | int | float:
-        """One parameter. Cost: describe."""
+        """One parameter. Cost: describe.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     def params(self) -> dict[ECudaDeviceParam, str | int | float]:
         """All 22 parameters. Cost: describe."""
@@ -1195,9 +1253,15 @@ class PeerLink(metaclass=_Bound):
         """Only the library makes these."""
 
 class PeerMatrix(metaclass=_Bound):
-    """Which GPUs can reach which, and over what.
+    """Which GPUs can reach each other's memory, and over what.
 
-    Every member speaks of positions in `ordinals`. A pair is joined if it has access both ways."""
+    Rows and columns are positions in `ordinals`. A pair is joined if it has access both ways.
+    `print` shows it as a table.
+
+    Example:
+        >>> peers = Machine.example("v100_cube_mesh").peers
+        >>> peers.best_group(4)
+        [0, 1, 2, 3]"""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
 
@@ -1206,37 +1270,68 @@ class PeerMatrix(metaclass=_Bound):
         access: collections.abc.Sequence[collections.abc.Sequence[int]],
         links: collections.abc.Sequence[collections.abc.Sequence[str | None]] | None = None,
     ) -> PeerMatrix:
-        """From N x N of 0 or 1, and N x N of 'X', 'NV2', 'PIX', 'SYS'... Needs no GPU."""
+        """Make a matrix by hand. It needs no GPU.
+
+        Args:
+            access: N rows of N values, each 1 if the row's GPU can reach the column's, or 0.
+            links: N rows of N labels, such as 'X', 'NV2', 'PIX' and 'SYS'.
+
+        Raises:
+            ValueError: If a table is not square, or holds anything else."""
 
     def __eq__(self, other: object, /) -> bool: ...
     def __getitem__(self, pair: tuple[int, int]) -> bool:
         """`m[accessor, peer]`: whether the accessor could reach the peer's memory."""
 
     def __init__(self, devices: collections.abc.Sequence[DeviceLike] | None = None) -> None:
-        """Over `devices`, or all visible ones. Cost: describe."""
+        """Ask CUDA about each pair. `scan().peers` does not start it. Cost: describe.
+
+        Args:
+            devices: Those to cover. By default, all that are visible."""
 
     def __iter__(self) -> collections.abc.Iterator[list[bool]]:
         """The rows of `tolist()`."""
 
     def __len__(self) -> int: ...
     def best_group(self, size: int) -> list[int]:
-        """The group with the strongest weakest link, then strongest sum, then lowest positions.
+        """The positions of the best-linked GPUs.
 
-        Exact up to 20 GPUs; above that, the best found in a bounded search."""
+        That is the group whose weakest link is strongest. Ties go to the strongest sum, then to
+        the lowest positions. It is exact up to 20 GPUs, and the best of a bounded search above.
+
+        Args:
+            size: How many GPUs the group has.
+
+        Raises:
+            ValueError: If the matrix has no group of that size."""
 
     def cliques(self) -> list[list[int]]:
-        """Maximal groups in which every pair is joined, sorted.
+        """The largest groups in which every pair is joined, sorted.
 
-        Raises ValueError after 100,000 steps of search; real machines take a few hundred."""
+        Raises:
+            ValueError: After 100,000 steps of search. Real machines take a few hundred."""
 
     def islands(self) -> list[list[int]]:
-        """Connected components, sorted. A lone GPU is an island."""
+        """The groups that joined pairs connect, sorted. A lone GPU is an island."""
 
     def link(self, accessor: int, peer: int) -> PeerLink:
-        """All that is known of one direction."""
+        """All that is known of one direction.
+
+        Args:
+            accessor: The position of the GPU that would read or write.
+            peer: The position of the GPU whose memory it is.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def subset(self, positions: collections.abc.Sequence[int]) -> PeerMatrix:
-        """The matrix over `positions`, in that order."""
+        """A smaller matrix.
+
+        Args:
+            positions: Those to keep, in their new order.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def tolist(self) -> list[list[bool]]:
         """One row for each accessor."""
@@ -2108,11 +2203,18 @@ class Gpu(metaclass=_Bound):
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
     def device(self) -> Device:
-        """The handle with this UUID. Raises SnapshotError unless `live`. Cost: describe."""
+        """The `Device` with this UUID. Cost: describe.
+
+        Raises:
+            SnapshotError: If this record is not `live`.
+            DeviceNotFoundError: If the GPU is hidden from this process."""
 
     @typing.overload
     def param(self, param: typing.Literal[ECudaDeviceParam.Name]) -> str | None:
-        """One parameter, if it was recorded."""
+        """One parameter, or None if it was not recorded. `capture` records them all.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     @typing.overload
     def param(
@@ -2137,7 +2239,10 @@ class Gpu(metaclass=_Bound):
             ECudaDeviceParam.PCIBusID,
         ],
     ) -> int | None:
-        """One parameter, if it was recorded."""
+        """One parameter, or None if it was not recorded. `capture` records them all.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     @typing.overload
     def param(
@@ -2149,17 +2254,26 @@ class Gpu(metaclass=_Bound):
             ECudaDeviceParam.ClockFrequencyMHz,
         ],
     ) -> float | None:
-        """One parameter, if it was recorded."""
+        """One parameter, or None if it was not recorded. `capture` records them all.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     @typing.overload
     def param(self, param: ECudaDeviceParam) -> str | int | float | None:
-        """One parameter, if it was recorded."""
+        """One parameter, or None if it was not recorded. `capture` records them all.
+
+        Args:
+            param: Which one. Its `type` and `unit` say what the result is."""
 
     def params(self) -> dict[ECudaDeviceParam, str | int | float]:
         """The parameters that were recorded."""
 
     def status(self) -> GpuStatus:
-        """Fresh readings. Raises SnapshotError unless `live`. Cost: survey."""
+        """Its load, temperature, power, clocks and processes, read now. Cost: survey.
+
+        Raises:
+            SnapshotError: If this record is not `live`."""
 
     def to_dict(self) -> dict[str, object]:
         """Its fields as plain data, spelled as in a snapshot."""
@@ -2437,7 +2551,9 @@ class Evidence(metaclass=_Bound):
         """Only the library makes these."""
 
 class Machine(metaclass=_Bound):
-    """A record of a machine's GPUs, from `scan`, `capture` or a snapshot."""
+    """A record of a machine's GPUs, from `scan`, `capture` or a snapshot.
+
+    `print` shows it as a table."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
     __match_args__ = (
@@ -2460,7 +2576,13 @@ class Machine(metaclass=_Bound):
 
     @staticmethod
     def example(name: str) -> Machine:
-        """A bundled snapshot. Its `description` says what was recorded."""
+        """A bundled snapshot. Its `description` says what was recorded.
+
+        Args:
+            name: One of `example_names()`.
+
+        Raises:
+            ValueError: If there is no such example."""
 
     @staticmethod
     def example_names() -> list[str]:
@@ -2468,24 +2590,52 @@ class Machine(metaclass=_Bound):
 
     @staticmethod
     def from_json(text: str | bytes) -> Machine:
-        """As `load`, from the file's contents."""
+        """Read a snapshot that is in memory.
+
+        Args:
+            text: What `to_json` gave, or the contents of a file.
+
+        Raises:
+            SnapshotError: If it is malformed. The message names the field."""
 
     @staticmethod
     def load(path: os.PathLike[str] | str | bytes) -> Machine:
-        """Read a snapshot. SnapshotError names the file and the field."""
+        """Read a snapshot, which any version of mrcudapy saved on any machine.
+
+        Args:
+            path: The file.
+
+        Raises:
+            OSError: If it cannot be read.
+            SnapshotError: If it is malformed. The message names the field."""
 
     def __eq__(self, other: object, /) -> bool: ...
     def anonymized(self) -> Machine:
         """A copy with the host name, UUIDs, processes and home folders replaced consistently."""
 
     def find(self, name: DeviceLike) -> Gpu:
-        """The GPU with this ordinal, UUID, unique UUID prefix or PCI address."""
+        """One of its GPUs, which may be hidden.
+
+        Args:
+            name: An ordinal, a UUID or a unique prefix of one, or a PCI address.
+
+        Raises:
+            DeviceNotFoundError: If that names no GPU, or several."""
 
     def renamed(self, name: str) -> Machine:
-        """A copy under another name."""
+        """A copy under another name.
+
+        Args:
+            name: What `fleet` and the report will call it."""
 
     def save(self, path: os.PathLike[str] | str | bytes) -> None:
-        """Write a snapshot in one step, or leave the file as it was."""
+        """Write a snapshot in one step, or leave the file as it was.
+
+        Args:
+            path: The file to make or replace.
+
+        Raises:
+            OSError: If it cannot be written."""
 
     def to_dict(self) -> dict[str, object]:
         """Its fields as plain data, spelled as in a snapshot."""
@@ -2503,7 +2653,11 @@ class Machine(metaclass=_Bound):
     ) -> Machine:
         """A copy that also holds what the probes found, for saving or for `diagnose`.
 
-        `failures` says, by UUID, why a GPU could not be measured."""
+        Args:
+            measurements: Results of `measure`.
+            peer_report: The result of `verify_peers`.
+            self_tests: Results of `self_test`.
+            failures: Why a GPU could not be measured, by its UUID."""
 
     @property
     def cuda_version(self) -> tuple[int, int] | None:
@@ -2575,7 +2729,7 @@ class Machine(metaclass=_Bound):
         """Only the library makes these."""
 
 class Diagnosis(metaclass=_Bound):
-    """What is wrong with a machine, if anything."""
+    """What is wrong with a machine, if anything. `print` shows it as a table."""
 
     __hash__: typing.ClassVar[None]  # type: ignore[assignment]
     __match_args__ = ("findings", "unchecked")
@@ -2655,7 +2809,23 @@ class Requirements(metaclass=_Bound):
         peer_access: bool = False,
         healthy: bool = True,
         code: GpuCode | None = None,
-    ) -> None: ...
+    ) -> None:
+        """State what a job needs.
+
+        Args:
+            count: How many GPUs.
+            min_free_memory: Free bytes on each, such as `20 << 30`.
+            min_compute_capability: Such as (8, 0).
+            idle: Each has under 512 MiB in use, and no compute process.
+            architectures: What the program was built for, such as ['sm_80', 'compute_90'].
+            cuda_version: The toolkit that it was built with, such as (12, 8).
+            peer_access: Every two of the GPUs can reach each other's memory.
+            healthy: None has a known fault.
+            code: Each is known to run at least some of this.
+
+        Raises:
+            ValueError: If a number is out of range, or an architecture is malformed."""
+
     @property
     def architectures(self) -> list[str] | None:
         """The build's images, as `torch.cuda.get_arch_list()` gives them."""
@@ -2908,7 +3078,19 @@ class Options(metaclass=_Bound):
         default_index_type: numpy.typing.DTypeLike | None = None,
         default_thread_num: int | None = None,
     ) -> None:
-        """Takes what `set_options` takes."""
+        """Keep some values. They apply only inside `with`.
+
+        A type is gpuMagic's name for it, where 'float' is 32 bits, or NumPy's name or type.
+
+        Args:
+            values: A mapping of names to values, such as `get_options` returns.
+            default_float: What float64 data becomes on upload.
+            default_int: What int64 data becomes on upload.
+            default_index_type: The type of counts and indices in kernels.
+            default_thread_num: The number of threads in a block, from 1 to 1024.
+
+        Raises:
+            ValueError: If a name or a value is not one of these."""
 
     @property
     def default_float(self) -> typing.Literal["half", "float", "double"]:
@@ -2934,7 +3116,10 @@ class CudaStream(metaclass=_Bound):
 
     def __cuda_stream__(self) -> tuple[int, int]: ...
     def __init__(self, device: DeviceLike | None = None) -> None:
-        """On `device`, else the current one, else 0. Cost: use."""
+        """Make a stream. Cost: use.
+
+        Args:
+            device: Where its work runs. By default, the current device, or else device 0."""
 
     def synchronize(self) -> None:
         """Wait for all that is queued on it. Cost: use."""
@@ -2983,7 +3168,16 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[_S]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use.
+
+        Args:
+            shape: Its dimensions, or one length.
+            dtype: Its element type, as NumPy reads it.
+            device: Where to make it. By default, as for `upload`.
+            stream: The stream on which it will first be used.
+
+        Raises:
+            OutOfMemoryError: If the device is full."""
 
     @typing.overload
     @staticmethod
@@ -2994,7 +3188,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.bool_]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3005,7 +3199,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.int8]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3016,7 +3210,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.int16]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3027,7 +3221,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.int32]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3038,7 +3232,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.int64]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3049,7 +3243,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.uint8]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3060,7 +3254,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.uint16]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3071,7 +3265,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.uint32]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3082,7 +3276,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.uint64]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3093,7 +3287,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.float16]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3104,7 +3298,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.float32]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3115,7 +3309,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.float64]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3126,7 +3320,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.complex64]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3137,7 +3331,7 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[numpy.complex128]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use."""
 
     @typing.overload
     @staticmethod
@@ -3148,7 +3342,16 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         *,
         stream: StreamLike | None = None,
     ) -> DeviceArray[_Number]:
-        """A new array whose contents are undefined. `stream` is as for `upload`. Cost: use."""
+        """A new array whose contents are undefined. Cost: use.
+
+        Args:
+            shape: Its dimensions, or one length.
+            dtype: Its element type, as NumPy reads it.
+            device: Where to make it. By default, as for `upload`.
+            stream: The stream on which it will first be used.
+
+        Raises:
+            OutOfMemoryError: If the device is full."""
 
     def __bool__(self) -> bool: ...
     def __dlpack__(
@@ -3176,10 +3379,15 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         pinned: bool = False,
         wait: bool = True,
     ) -> _Array[_S_co]:
-        """Wait for work on it, then copy it into `out` or a new array. Cost: use.
+        """Wait for the work on this array, then copy it to the host. Cost: use.
 
-        If it has been exported, that is all work on the device, or else just that on
-        `stream`. The arguments are those of `mrcudapy.download`."""
+        If it has been exported, that means all work on the device, unless you name a stream.
+
+        Args:
+            out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            stream: The stream on which to copy.
+            pinned: Make the new array in pinned memory, which is quicker.
+            wait: If False, return at once. The host memory must then be pinned."""
 
     @typing.overload
     def download(
@@ -3190,10 +3398,15 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         pinned: bool = False,
         wait: bool = True,
     ) -> numpy.ndarray[_Shape, numpy.dtype[_S_co]]:
-        """Wait for work on it, then copy it into `out` or a new array. Cost: use.
+        """Wait for the work on this array, then copy it to the host. Cost: use.
 
-        If it has been exported, that is all work on the device, or else just that on
-        `stream`. The arguments are those of `mrcudapy.download`."""
+        If it has been exported, that means all work on the device, unless you name a stream.
+
+        Args:
+            out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            stream: The stream on which to copy.
+            pinned: Make the new array in pinned memory, which is quicker.
+            wait: If False, return at once. The host memory must then be pinned."""
 
     @typing.overload
     def download(
@@ -3204,16 +3417,33 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         pinned: bool = False,
         wait: bool = True,
     ) -> _HostTensor:
-        """Wait for work on it, then copy it into `out` or a new array. Cost: use.
+        """Wait for the work on this array, then copy it to the host. Cost: use.
 
-        If it has been exported, that is all work on the device, or else just that on
-        `stream`. The arguments are those of `mrcudapy.download`."""
+        If it has been exported, that means all work on the device, unless you name a stream.
+
+        Args:
+            out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            stream: The stream on which to copy.
+            pinned: Make the new array in pinned memory, which is quicker.
+            wait: If False, return at once. The host memory must then be pinned."""
 
     def reshape(self, shape: int | collections.abc.Sequence[int], *args: int) -> DeviceArray[_S_co]:
-        """A view with as many elements. One size may be -1, for whatever is left."""
+        """A view of the same elements in another shape.
+
+        Args:
+            shape: The new sizes, together or one by one. One may be -1, for whatever is left.
+
+        Raises:
+            ValueError: If the number of elements would change."""
 
     def to(self, device: DeviceLike) -> DeviceArray[_S_co]:
-        """A new copy on `device`. Works without peer access, and never changes it. Cost: use."""
+        """A new copy on a device. It needs no peer access, and changes none. Cost: use.
+
+        Args:
+            device: Where to make the copy.
+
+        Raises:
+            OutOfMemoryError: If that device is full."""
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
@@ -3253,18 +3483,24 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         """Only the library makes these."""
 
 class Kernel(typing.Generic[typing_extensions.Unpack[_Args]], metaclass=_Bound):
-    """A __global__ function in CUDA C++, compiled by NVRTC when first launched.
+    """A __global__ function in CUDA C++, which NVRTC compiles when it is first launched.
 
-    The source sees `default_float`, `default_int` and `default_index_type`, from the options in
-    force at each launch. Arguments are checked against its real signature.
+    Its source may use `default_float`, `default_int` and `default_index_type`, which follow
+    the options in force at each launch. Arguments are checked against its real signature.
 
-    `Kernel[DeviceArray[np.float32], float, int](source, name)` declares its parameters. A type
-    checker then checks each launch, and the compiled signature is checked against them."""
+    `Kernel[DeviceArray[np.float32], float](source, name)` also declares its parameters, so
+    that a type checker can check each launch.
+
+    Example:
+        >>> add = Kernel("__global__ void add(int* x) { x[threadIdx.x] += 1; }", "add")
+        >>> add.launch([upload([1, 2, 3])], grid=1, block=3)"""
 
     def __call__(self, n: int, *args: typing_extensions.Unpack[_Args]) -> None:
-        """Start at least `n` threads on the arrays' device, naming no stream. Cost: use.
+        """Start at least `n` threads on the arrays' device, and return at once. Cost: use.
 
-        Only `args` are passed. It returns at once; a download waits for it."""
+        Args:
+            n: How many threads. The kernel is not told, so pass it again if it needs to know.
+            args: The kernel's arguments, as for `launch`."""
 
     def __init__(
         self,
@@ -3273,10 +3509,22 @@ class Kernel(typing.Generic[typing_extensions.Unpack[_Args]], metaclass=_Bound):
         options: collections.abc.Sequence[str] = (),
         include_dirs: collections.abc.Sequence[str | os.PathLike[str]] = (),
     ) -> None:
-        """`name` may be qualified, or a template instance. `options` are NVRTC's. Touches nothing."""
+        """Keep the source. Nothing is compiled yet.
+
+        Args:
+            source: The CUDA C++ text.
+            name: The function's name. It may be qualified, or an instance of a template.
+            options: NVRTC's options, such as ['-DN=4'].
+            include_dirs: Folders in which to look for its headers."""
 
     def compile(self, device: DeviceLike | None = None) -> list[str]:
-        """Compile now, and return the parameters' types. Cost: describe."""
+        """Compile now, and return the parameters' types. Cost: describe.
+
+        Args:
+            device: The one to compile for. By default, the current device, or else device 0.
+
+        Raises:
+            CompileError: If the source has an error, or NVRTC is not installed."""
 
     @typing.overload
     def launch(
@@ -3289,10 +3537,20 @@ class Kernel(typing.Generic[typing_extensions.Unpack[_Args]], metaclass=_Bound):
         shared_memory: int = 0,
         device: DeviceLike | None = None,
     ) -> None:
-        """Launch with an explicit shape. Cost: use.
+        """Launch with an explicit shape, and return at once. Cost: use.
 
-        To name `stream` is to vouch that no other is using an exported array of ours. On a
-        stream that is being captured, the launch is captured."""
+        Args:
+            args: The kernel's arguments: any library's device arrays, numbers, bytes and None.
+            grid: The number of blocks, in one to three dimensions.
+            block: The number of threads in each. By default, `default_thread_num`.
+            stream: Where to queue it. By naming one you vouch that no other stream is using an
+                exported array of ours. If it is being captured, so is the launch.
+            shared_memory: Bytes of dynamic shared memory for each block.
+            device: Where to run. By default, where the arrays are.
+
+        Raises:
+            TypeError: If an argument does not suit its parameter.
+            CompileError: If the source has an error, or NVRTC is not installed."""
 
     @typing.overload
     def launch(
@@ -3305,10 +3563,20 @@ class Kernel(typing.Generic[typing_extensions.Unpack[_Args]], metaclass=_Bound):
         shared_memory: int = 0,
         device: DeviceLike | None = None,
     ) -> None:
-        """Launch with an explicit shape. Cost: use.
+        """Launch with an explicit shape, and return at once. Cost: use.
 
-        To name `stream` is to vouch that no other is using an exported array of ours. On a
-        stream that is being captured, the launch is captured."""
+        Args:
+            args: The kernel's arguments: any library's device arrays, numbers, bytes and None.
+            grid: The number of blocks, in one to three dimensions.
+            block: The number of threads in each. By default, `default_thread_num`.
+            stream: Where to queue it. By naming one you vouch that no other stream is using an
+                exported array of ours. If it is being captured, so is the launch.
+            shared_memory: Bytes of dynamic shared memory for each block.
+            device: Where to run. By default, where the arrays are.
+
+        Raises:
+            TypeError: If an argument does not suit its parameter.
+            CompileError: If the source has an error, or NVRTC is not installed."""
 
     @property
     def include_dirs(self) -> list[pathlib.Path]:
@@ -3358,7 +3626,11 @@ class DevicePool(metaclass=_Bound):
     """Lasting threads, each with its device current and on the CPUs near it.
 
     They run one job at a time, under the options of the thread that started it. An exception
-    cancels the job and reaches the caller. Like daemon threads, they do not delay exit."""
+    cancels the job and reaches the caller. Like daemon threads, they do not delay exit.
+
+    Example:
+        >>> with DevicePool() as pool:
+        ...     sizes = pool.map(lambda worker, n: upload(range(n)).size, [3, 4, 5])"""
 
     def __enter__(self) -> DevicePool: ...
     def __exit__(self, *args: object) -> None: ...
@@ -3367,7 +3639,11 @@ class DevicePool(metaclass=_Bound):
         devices: collections.abc.Sequence[DeviceLike] | None = None,
         workers_per_device: int = 1,
     ) -> None:
-        """Over `devices`, or all visible ones, healthy or not. Cost: describe."""
+        """Start the threads. Cost: describe.
+
+        Args:
+            devices: Those to use. By default, all that are visible, healthy or not.
+            workers_per_device: How many threads each one gets."""
 
     def cancel(self) -> None:
         """Tell the running job to stop, through `worker.cancelled`.
@@ -3385,18 +3661,32 @@ class DevicePool(metaclass=_Bound):
         *,
         scaled: bool = False,
     ) -> None:
-        """Run `fn(worker, part)` over slices of `indices`, which workers pull on demand. Cost: use.
+        """Run a function over the tiles of a range, which workers take on demand. Cost: use.
 
-        A tile that runs out of memory, finds its device unavailable or raises RetryTile is tried
-        once on each other device. With `scaled`, slower devices pull smaller tiles."""
+        A tile that runs out of memory, finds its device unavailable or raises `RetryTile` is
+        tried once on each other device.
+
+        Args:
+            fn: It is called with a `Worker` and a part of `indices`.
+            indices: The whole range.
+            tile: The most indices in a part.
+            scaled: Give slower devices smaller tiles."""
 
     def launch(self, fn: collections.abc.Callable[[Worker], object], blocking: bool = True) -> None:
-        """Run `fn(worker)` once on every worker, after any earlier job. Cost: use."""
+        """Run a function once on every worker, after any earlier job. Cost: use.
+
+        Args:
+            fn: It is called with a `Worker`.
+            blocking: If False, return at once. The next `wait` or `close` raises its error."""
 
     def map(
         self, fn: collections.abc.Callable[[Worker, _T], _R], items: collections.abc.Iterable[_T]
     ) -> list[_R]:
-        """`fn(worker, item)` for each item, in order. Each is a tile. Cost: use."""
+        """The results of a function for each item, in the items' order. Cost: use.
+
+        Args:
+            fn: It is called with a `Worker` and an item. It may be retried, as a tile is.
+            items: Workers take them one at a time, so faster devices do more."""
 
     def wait(self) -> None:
         """Wait for the running job, and raise the first error of any non-blocking launch."""
@@ -3442,9 +3732,7 @@ class AccelWorker(Worker, typing.Generic[_T], metaclass=_Bound):
         """Only the library makes these."""
 
 class CUDAAccel(metaclass=_Bound):
-    """The usable devices, and a pool over them. The names follow VMD's.
-
-    `dev` is a position in `devices`; one outside it raises IndexError."""
+    """The usable devices, and a pool of threads over them. The names follow VMD's."""
 
     def __init__(
         self,
@@ -3454,52 +3742,153 @@ class CUDAAccel(metaclass=_Bound):
         no_cuda: bool | None = None,
         allow_unhealthy: bool | None = None,
     ) -> None:
-        """Each defaults to its MRCUDAPY_ variable. Raises only for a malformed mask. Cost: describe."""
+        """Find the usable devices. Having none is no error. Cost: describe.
+
+        Each argument defaults to the variable of its name, such as MRCUDAPY_DEVICE_MASK.
+
+        Args:
+            device_mask: One bit for each ordinal to keep, as a number or in hexadecimal.
+            no_display_gpus: Leave out the devices whose kernels have a time limit.
+            no_cuda: Keep no device at all.
+            allow_unhealthy: Keep the devices that have a fault.
+
+        Raises:
+            ValueError: If the mask is malformed."""
 
     def device_asyncenginecount(self, dev: int) -> int:
-        """Its copy engines. Cost: describe."""
+        """Its copy engines. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_canmaphostmem(self, dev: int) -> int:
-        """1 if it can map pinned memory. Cost: describe."""
+        """1 if it can map pinned memory. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_clock_ghz(self, dev: int) -> float:
-        """Its peak clock. Cost: describe."""
+        """Its peak clock. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_computemode(self, dev: int) -> int:
-        """Its `ComputeMode`, as a number. Cost: describe."""
+        """Its `ComputeMode`, as a number. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_index(self, dev: int) -> int:
-        """Its CUDA ordinal. Cost: describe."""
+        """Its CUDA ordinal. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_integratedgpu(self, dev: int) -> int:
-        """1 if it shares the host's memory. Cost: describe."""
+        """1 if it shares the host's memory. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_kerneltimeoutenabled(self, dev: int) -> int:
-        """1 if kernels have a time limit. Cost: describe."""
+        """1 if kernels have a time limit. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_membytes(self, dev: int) -> int:
-        """Its memory in bytes. Cost: describe."""
+        """Its memory in bytes. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_name(self, dev: int) -> str:
-        """Its product name. Cost: describe."""
+        """Its product name. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_pageablememaccess(self, dev: int) -> int:
-        """1 if kernels can reach ordinary host memory. Cost: describe."""
+        """1 if kernels can reach ordinary host memory. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_pageablememaccessuseshostpagetables(self, dev: int) -> int:
-        """1 if they do so through the host's page tables. Cost: describe."""
+        """1 if they do so through the host's page tables. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_sm_count(self, dev: int) -> int:
-        """Its multiprocessors. Cost: describe."""
+        """Its multiprocessors. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_spdpfpperfratio(self, dev: int) -> int:
-        """How many times faster FP32 is than FP64. Cost: describe."""
+        """How many times faster FP32 is than FP64. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_version_major(self, dev: int) -> int:
-        """Compute capability, major part. Cost: describe."""
+        """Compute capability, major part. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def device_version_minor(self, dev: int) -> int:
-        """Compute capability, minor part. Cost: describe."""
+        """Compute capability, minor part. Cost: describe.
+
+        Args:
+            dev: A position in `devices`.
+
+        Raises:
+            IndexError: If there is no such position."""
 
     def devpool_launch(
         self,
@@ -3507,7 +3896,15 @@ class CUDAAccel(metaclass=_Bound):
         parms: _T,
         blocking: int = 1,
     ) -> int:
-        """Run `fctn(worker)` on every worker. 0, or -1 with no devices. Cost: use."""
+        """Run a function once on every worker. Cost: use.
+
+        Args:
+            fctn: It is called with an `AccelWorker`.
+            parms: Any object, which the function finds in `worker.parms`.
+            blocking: If 0, return at once, and call `devpool_wait` later.
+
+        Returns:
+            0, or -1 if there are no devices."""
 
     def devpool_wait(self) -> int:
         """Wait for a non-blocking launch. 0, or -1 with no devices."""
@@ -3535,8 +3932,8 @@ class CUDAAccel(metaclass=_Bound):
 def bind_rank(local_rank: int | None = None, machine: Machine | None = None) -> Gpu:
     """The GPU for one process of a parallel job. Moves the process near it. Cost: survey.
 
-    Rank i gets the i-th visible GPU, or the only one if the launcher has narrowed the mask.
-    It leases nothing, and leaves the mask and the current device alone.
+    Rank i gets the i-th visible GPU, or the only one if the launcher has hidden the others.
+    It leases nothing, and leaves CUDA_VISIBLE_DEVICES and the current device alone.
 
     Args:
         local_rank: By default, the one that torchrun, Open MPI, MPICH or Slurm has set.
@@ -3546,30 +3943,60 @@ def bind_rank(local_rank: int | None = None, machine: Machine | None = None) -> 
         ValueError: If there is no rank, or there are more ranks than GPUs."""
 
 def capture(timeout: float = 30.0) -> Machine:
-    """`scan()`, plus status, CUDA's own view and evidence, all from the helper. Cost: survey.
+    """All that `scan` gives, with each GPU's status and CUDA's own view. Cost: survey.
 
-    A hang or crash in the driver becomes `evidence.helper_problem`."""
+    Another process asks the driver. If it hangs or crashes, `evidence.helper_problem` says so.
+
+    Args:
+        timeout: How many seconds that process gets."""
 
 def check(gpu: Gpu, need: Requirements) -> Verdict:
-    """Judge one GPU's record. Touches nothing."""
+    """Say whether one GPU is fit for a job, and why not. It reads only the record.
+
+    Args:
+        gpu: From `scan`, or from a snapshot.
+        need: What the job needs. Its `count` and `peer_access` do not apply to one GPU."""
 
 def cudaDeviceCanAccessPeer(device: DeviceLike, peerDevice: DeviceLike) -> int:
-    """1 if `device` could reach memory on `peerDevice`, else 0. Cost: describe."""
+    """1 if one device could reach another's memory, and otherwise 0. Cost: describe.
+
+    Args:
+        device: The one that would read or write.
+        peerDevice: The one whose memory it is."""
 
 def cudaDeviceDisablePeerAccess(peerDevice: DeviceLike) -> None:
-    """Undo `cudaDeviceEnablePeerAccess`. Keeps CUDA's errors. Cost: use."""
+    """Undo `cudaDeviceEnablePeerAccess`. Cost: use.
+
+    Args:
+        peerDevice: The one whose memory it is.
+
+    Raises:
+        CudaError: As CUDA does, with 705 if access is not enabled."""
 
 def cudaDeviceEnablePeerAccess(peerDevice: DeviceLike, flags: int = 0) -> None:
-    """Let the current device reach `peerDevice`. Keeps CUDA's errors. Cost: use."""
+    """Let the current device, or else device 0, reach another's memory. Cost: use.
+
+    Args:
+        peerDevice: The one whose memory it is.
+        flags: CUDA requires 0.
+
+    Raises:
+        CudaError: As CUDA does, with 704 if access is enabled already."""
 
 def current_device() -> Device | None:
     """The device of this thread's context, if it has one. Cost: describe."""
 
 def device_count() -> int:
-    """0 with no driver or no device; a broken driver raises. Cost: describe."""
+    """The number of visible devices, which is 0 if there is no driver. Cost: describe.
+
+    Raises:
+        CudaError: If a driver is installed, but is broken."""
 
 def devices() -> list[Device]:
-    """All visible devices. Cost: describe."""
+    """All visible devices, which is none if there is no driver. Cost: describe.
+
+    Raises:
+        CudaError: If a driver is installed, but is broken."""
 
 def diagnose(
     machine: Machine | None = None,
@@ -3578,10 +4005,13 @@ def diagnose(
     expect_gpus: int | None = None,
     code: GpuCode | None = None,
 ) -> Diagnosis:
-    """Cause, evidence and remedy for each fault of `machine`, or of this one. Cost: survey.
+    """Find each fault of a machine, with its cause, evidence and remedy. Cost: survey.
 
-    Fewer working GPUs than `expect_gpus` is an error. Hidden ones count; MIG slices do not.
-    With `code`, it also says whether each visible GPU can run that."""
+    Args:
+        machine: The record to judge. By default, a fresh `capture` of this machine.
+        timeout: How many seconds that capture gets.
+        expect_gpus: Fewer working GPUs is an error. Hidden ones count, and MIG slices do not.
+        code: Also say whether each visible GPU can run this."""
 
 @typing.overload
 def download(
@@ -3592,12 +4022,20 @@ def download(
     pinned: bool = False,
     wait: bool = True,
 ) -> _Array[_S]:
-    """Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: use.
+    """Copy a device array to the host, after the work that is queued on it. Cost: use.
 
-    It comes after the work on the array, and on `stream`. `out` has the same shape and dtype,
-    and is returned. With `pinned=True` the new array is pinned, which is quicker. With
-    `wait=False` it returns at once, and the data is there once `stream` has been
-    synchronized; that needs pinned memory."""
+    Args:
+        array: Any library's contiguous device array.
+        out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            By default, a new NumPy array.
+        stream: The stream on which to copy.
+        pinned: Make the new array in pinned memory, which is quicker.
+        wait: If False, return at once. The host memory must then be pinned, and has the
+            data once the stream has been synchronized.
+
+    Raises:
+        ValueError: If `out` has another shape.
+        TypeError: If `out` has another dtype."""
 
 @typing.overload
 def download(
@@ -3608,12 +4046,20 @@ def download(
     pinned: bool = False,
     wait: bool = True,
 ) -> _Array[_Number]:
-    """Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: use.
+    """Copy a device array to the host, after the work that is queued on it. Cost: use.
 
-    It comes after the work on the array, and on `stream`. `out` has the same shape and dtype,
-    and is returned. With `pinned=True` the new array is pinned, which is quicker. With
-    `wait=False` it returns at once, and the data is there once `stream` has been
-    synchronized; that needs pinned memory."""
+    Args:
+        array: Any library's contiguous device array.
+        out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            By default, a new NumPy array.
+        stream: The stream on which to copy.
+        pinned: Make the new array in pinned memory, which is quicker.
+        wait: If False, return at once. The host memory must then be pinned, and has the
+            data once the stream has been synchronized.
+
+    Raises:
+        ValueError: If `out` has another shape.
+        TypeError: If `out` has another dtype."""
 
 @typing.overload
 def download(
@@ -3624,12 +4070,20 @@ def download(
     pinned: bool = False,
     wait: bool = True,
 ) -> numpy.ndarray[_Shape, numpy.dtype[_S]]:
-    """Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: use.
+    """Copy a device array to the host, after the work that is queued on it. Cost: use.
 
-    It comes after the work on the array, and on `stream`. `out` has the same shape and dtype,
-    and is returned. With `pinned=True` the new array is pinned, which is quicker. With
-    `wait=False` it returns at once, and the data is there once `stream` has been
-    synchronized; that needs pinned memory."""
+    Args:
+        array: Any library's contiguous device array.
+        out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            By default, a new NumPy array.
+        stream: The stream on which to copy.
+        pinned: Make the new array in pinned memory, which is quicker.
+        wait: If False, return at once. The host memory must then be pinned, and has the
+            data once the stream has been synchronized.
+
+    Raises:
+        ValueError: If `out` has another shape.
+        TypeError: If `out` has another dtype."""
 
 @typing.overload
 def download(
@@ -3640,18 +4094,34 @@ def download(
     pinned: bool = False,
     wait: bool = True,
 ) -> _HostTensor:
-    """Copy any library's contiguous device array into `out`, or a new NumPy array. Cost: use.
+    """Copy a device array to the host, after the work that is queued on it. Cost: use.
 
-    It comes after the work on the array, and on `stream`. `out` has the same shape and dtype,
-    and is returned. With `pinned=True` the new array is pinned, which is quicker. With
-    `wait=False` it returns at once, and the data is there once `stream` has been
-    synchronized; that needs pinned memory."""
+    Args:
+        array: Any library's contiguous device array.
+        out: A NumPy array or CPU tensor of the same shape and dtype, to fill and return.
+            By default, a new NumPy array.
+        stream: The stream on which to copy.
+        pinned: Make the new array in pinned memory, which is quicker.
+        wait: If False, return at once. The host memory must then be pinned, and has the
+            data once the stream has been synchronized.
+
+    Raises:
+        ValueError: If `out` has another shape.
+        TypeError: If `out` has another dtype."""
 
 def fp32_lanes_per_sm(major: int, minor: int) -> int | None:
-    """FP32 lanes (CUDA cores) in a multiprocessor of that compute capability, if known."""
+    """The number of FP32 lanes, or CUDA cores, in a multiprocessor, if it is known.
+
+    Args:
+        major: The first part of its compute capability.
+        minor: The second part."""
 
 def fp64_lanes_per_sm(major: int, minor: int) -> int | None:
-    """FP64 lanes in a multiprocessor of that compute capability, if known."""
+    """The number of FP64 lanes in a multiprocessor, if it is known.
+
+    Args:
+        major: The first part of its compute capability.
+        minor: The second part."""
 
 def getCudaAvailableMemory() -> int:
     """Device 0's free bytes less 128 MiB, or 0 on any error. Cost: use."""
@@ -3660,10 +4130,22 @@ def getCudaSafeMemoryLimit() -> int:
     """80% of `getCudaAvailableMemory()`. Cost: use."""
 
 def getDeviceInfo(device: DeviceLike = 0) -> DeviceInfo:
-    """Describe a device. Cost: describe."""
+    """Describe a device. Cost: describe.
+
+    Args:
+        device: Any name of a device.
+
+    Raises:
+        CudaError: If there is no such device, or the driver does not start."""
 
 def get_options(opt: str | collections.abc.Iterable[str] = "all") -> dict[str, str | int]:
-    """The options in force here: all, one or several, under gpuMagic's names."""
+    """The options that are in force here, under gpuMagic's dotted names.
+
+    Args:
+        opt: 'all', the name of one option, or several names.
+
+    Raises:
+        ValueError: If a name is unknown."""
 
 def isCudaAvailable() -> bool:
     """Whether device 0 can be described and is fit. Never raises. Cost: describe."""
@@ -3688,10 +4170,20 @@ def lease(
         on_wait: Called with the number of waiters ahead, when the wait starts and moves.
 
     Raises:
-        SelectionError: After `timeout`, or at once if waiting cannot help."""
+        SelectionError: After `timeout`, or at once if waiting cannot help.
+
+    Example:
+        >>> with lease(Requirements(2, min_free_memory=20 << 30), timeout=600) as held:
+        ...     first, second = held.devices"""
 
 def lease_holders(gpu: DeviceLike) -> list[LeaseHolder]:
-    """Who holds a GPU now. Cost: survey."""
+    """Who holds a GPU now. Cost: survey.
+
+    Args:
+        gpu: A live `Gpu`, or any other name of a device.
+
+    Raises:
+        OSError: If the lock folder cannot be opened."""
 
 def lease_waiters(machine: Machine | None = None) -> list[LeaseWaiter]:
     """Who waits for a lease, in order of service. Cost: survey.
@@ -3703,12 +4195,28 @@ def lease_waiters(machine: Machine | None = None) -> list[LeaseWaiter]:
         SnapshotError: If `machine` came from a snapshot."""
 
 def maxBufferSize(availableBytes: int, elementCount: int, elementBytes: int) -> int:
-    """How many of the elements fit."""
+    """How many elements of an array fit in some memory.
+
+    Args:
+        availableBytes: The memory that may be used.
+        elementCount: How many elements there are, which is the most that is returned.
+        elementBytes: The size of one.
+
+    Raises:
+        ValueError: If `elementBytes` is 0, or a number is negative."""
 
 def maxBufferSizeAlignedByBlock(
     availableBytes: int, blockDims: collections.abc.Sequence[int], elementBytes: int
 ) -> int:
-    """How many elements fit, counting whole rows (two dimensions) or layers (three)."""
+    """How many elements of a block fit in some memory, in whole rows or layers.
+
+    Args:
+        availableBytes: The memory that may be used.
+        blockDims: (x, y) to count whole rows, or (x, y, z) to count whole layers.
+        elementBytes: The size of one element.
+
+    Raises:
+        ValueError: If a dimension or `elementBytes` is not above 0."""
 
 def measure(
     gpu: DeviceLike,
@@ -3716,15 +4224,30 @@ def measure(
     *,
     progress: collections.abc.Callable[[str, int, int], object] | None = None,
 ) -> Measurement:
-    """Measure links, memory, arithmetic and launches, in the helper. Cost: survey.
+    """Measure a GPU's host link, memory, arithmetic and launches. Cost: survey.
 
-    `timeout` applies to each step. `progress(step, done, total)` is called before each."""
+    The work runs in another process.
+
+    Args:
+        gpu: A live `Gpu` that is visible, or any other name of a device.
+        timeout: How many seconds each step gets.
+        progress: It is called before each step with its name, the steps done and their total.
+
+    Raises:
+        CudaError: If a step fails, gives wrong results or runs out of time."""
 
 def memory_cache_info(device: DeviceLike | None = None) -> MemoryCacheInfo:
-    """What the cache of `device`, or the current one, holds. Cost: describe."""
+    """How much memory of dropped arrays is being kept for new ones. Cost: describe.
+
+    Args:
+        device: Whose cache. By default, the current device's, or else device 0's."""
 
 def parse_visible_devices(value: str | None, uuids: collections.abc.Sequence[str]) -> Visibility:
-    """Read `value` (None if unset) as the driver does. `uuids` lists every GPU, in CUDA's order."""
+    """Read a value of CUDA_VISIBLE_DEVICES as the driver does.
+
+    Args:
+        value: The variable's value, or None if it is not set.
+        uuids: Every GPU of the machine, in CUDA's order."""
 
 @typing.overload
 def pinned_empty(
@@ -3732,10 +4255,15 @@ def pinned_empty(
     dtype: type[_S] | numpy.dtype[_S],
     device: DeviceLike | None = None,
 ) -> _Array[_S]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use.
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use.
 
-    Every device reads and writes it directly. `device`, or else the current one, pins it.
-    Raises OutOfMemoryError beyond `set_pinned_memory_limit`."""
+    Args:
+        shape: Its dimensions, or one length. Its contents are undefined.
+        dtype: Its element type.
+        device: The one that pins it. By default, the current device, or else device 0.
+
+    Raises:
+        OutOfMemoryError: If it would pass the limit of `set_pinned_memory_limit`."""
 
 @typing.overload
 def pinned_empty(
@@ -3743,7 +4271,7 @@ def pinned_empty(
     dtype: typing.Literal["bool", "b1"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.bool_]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3751,7 +4279,7 @@ def pinned_empty(
     dtype: typing.Literal["int8", "i1"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.int8]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3759,7 +4287,7 @@ def pinned_empty(
     dtype: typing.Literal["int16", "i2"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.int16]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3767,7 +4295,7 @@ def pinned_empty(
     dtype: typing.Literal["int32", "i4"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.int32]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3775,7 +4303,7 @@ def pinned_empty(
     dtype: typing.Literal["int64", "i8"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.int64]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3783,7 +4311,7 @@ def pinned_empty(
     dtype: typing.Literal["uint8", "u1"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.uint8]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3791,7 +4319,7 @@ def pinned_empty(
     dtype: typing.Literal["uint16", "u2"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.uint16]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3799,7 +4327,7 @@ def pinned_empty(
     dtype: typing.Literal["uint32", "u4"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.uint32]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3807,7 +4335,7 @@ def pinned_empty(
     dtype: typing.Literal["uint64", "u8"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.uint64]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3815,7 +4343,7 @@ def pinned_empty(
     dtype: typing.Literal["float16", "f2"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.float16]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3823,7 +4351,7 @@ def pinned_empty(
     dtype: typing.Literal["float32", "f4"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.float32]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3831,7 +4359,7 @@ def pinned_empty(
     dtype: typing.Literal["float64", "f8"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.float64]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3839,7 +4367,7 @@ def pinned_empty(
     dtype: typing.Literal["complex64", "c8"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.complex64]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3847,7 +4375,7 @@ def pinned_empty(
     dtype: typing.Literal["complex128", "c16"],
     device: DeviceLike | None = None,
 ) -> _Array[numpy.complex128]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use."""
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use."""
 
 @typing.overload
 def pinned_empty(
@@ -3855,23 +4383,43 @@ def pinned_empty(
     dtype: numpy.typing.DTypeLike,
     device: DeviceLike | None = None,
 ) -> _Array[_Number]:
-    """A NumPy array in pinned memory, whose contents are undefined. Cost: use.
+    """A NumPy array in pinned memory, which devices read and write directly. Cost: use.
 
-    Every device reads and writes it directly. `device`, or else the current one, pins it.
-    Raises OutOfMemoryError beyond `set_pinned_memory_limit`."""
+    Args:
+        shape: Its dimensions, or one length. Its contents are undefined.
+        dtype: Its element type.
+        device: The one that pins it. By default, the current device, or else device 0.
+
+    Raises:
+        OutOfMemoryError: If it would pass the limit of `set_pinned_memory_limit`."""
 
 def release_cached_memory() -> int:
     """Free unused device blocks and pinned memory, and return the device bytes freed. Cost: use."""
 
 def scan(timeout: float | None = None) -> Machine:
-    """The machine as NVML sees it. Never raises for a missing or broken driver. Cost: survey.
+    """List this machine's GPUs without starting CUDA. Cost: survey.
 
-    With a `timeout`, NVML is asked from the helper, so that a hung driver costs no more."""
+    A missing or broken driver gives a machine with no GPUs, and `diagnose` says why.
+
+    Args:
+        timeout: If given, another process asks the driver, and gets this many seconds. So a
+            driver that hangs cannot hang the caller.
+
+    Example:
+        >>> for gpu in scan().visible:
+        ...     print(gpu.ordinal, gpu.name, gpu.free_memory)"""
 
 def select(need: Requirements | None = None, machine: Machine | None = None) -> list[Gpu]:
-    """The best visible GPUs that fit and are not leased. Reserves nothing. Cost: survey.
+    """The best visible GPUs that are fit and not leased. It reserves none. Cost: survey.
 
-    Prefers idle ones, then the best-linked group. SelectionError gives a reason for each GPU."""
+    It prefers idle GPUs, and then the best-linked group.
+
+    Args:
+        need: What the job needs. By default, any one healthy GPU.
+        machine: The record to choose from. By default, a fresh `scan`.
+
+    Raises:
+        SelectionError: If too few are fit. It gives a reason for each GPU."""
 
 def self_test(
     gpu: DeviceLike,
@@ -3881,16 +4429,23 @@ def self_test(
     timeout: float = 30.0,
     progress: collections.abc.Callable[[str, int, int], object] | None = None,
 ) -> SelfTest:
-    """Test memory, each multiprocessor and the host link, in the helper. Cost: survey.
+    """Test a GPU's memory, each multiprocessor and the host link. Cost: survey.
 
-    It runs for about `seconds`, and at least once. A fault is in the result, and is not raised.
-    A GPU that another job uses or leases is skipped, unless `force`. `timeout` applies to each
-    part. `progress(part, done, 100)` is called before each."""
+    The work runs in another process. A fault is in the result, and is not raised.
+
+    Args:
+        gpu: A live `Gpu` that is visible, or any other name of a device.
+        seconds: About how long to go on. At least one pass runs.
+        force: Test it even if another job uses or leases it.
+        timeout: How many seconds each part of a pass gets.
+        progress: It is called before each part with its name, the percentage done and 100."""
 
 def set_memory_cache_limit(nbytes: int | None) -> None:
-    """Set every device's limit, and free what is over it. Cost: use.
+    """Limit the memory that each device's cache keeps, and free the excess. Cost: use.
 
-    None restores the default: an eighth of the device, and at most 4 GiB."""
+    Args:
+        nbytes: The limit. None restores the default, which is an eighth of the device and
+            at most 4 GiB."""
 
 def set_options(
     values: collections.abc.Mapping[str, object] | None = None,
@@ -3901,15 +4456,26 @@ def set_options(
     default_index_type: numpy.typing.DTypeLike | None = None,
     default_thread_num: int | None = None,
 ) -> None:
-    """Change options for the whole process: all that are given, or none.
+    """Change options for the whole process. If one is refused, none is changed.
 
-    `values` is a mapping such as `get_options` returns. A type is gpuMagic's name for it
-    ('float' is 32 bits), NumPy's name, or a NumPy type."""
+    A type is gpuMagic's name for it, where 'float' is 32 bits, or NumPy's name or type.
+
+    Args:
+        values: A mapping of names to values, such as `get_options` returns.
+        default_float: What float64 data becomes on upload.
+        default_int: What int64 data becomes on upload.
+        default_index_type: The type of counts and indices in kernels.
+        default_thread_num: The number of threads in a block, from 1 to 1024.
+
+    Raises:
+        ValueError: If a name or a value is not one of these."""
 
 def set_pinned_memory_limit(nbytes: int | None) -> None:
-    """Set the most that our pinned arrays, live and cached, may hold together. Cost: use.
+    """Limit the memory that our pinned arrays, live and cached, hold together. Cost: use.
 
-    None restores the default: half of the memory that this process may use."""
+    Args:
+        nbytes: The limit. None restores the default, which is half of the memory that this
+            process may use."""
 
 @typing.overload
 def upload(
@@ -3921,15 +4487,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[_Kept]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -3941,15 +4518,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[_Float]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -3961,15 +4549,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[_Int]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -3981,15 +4580,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.bool_ | _Int | _Float]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -4001,15 +4611,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[_Number]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -4021,15 +4642,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[_S]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -4041,7 +4673,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.bool_]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4053,7 +4685,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.int8]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4065,7 +4697,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.int16]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4077,7 +4709,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.int32]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4089,7 +4721,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.int64]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4101,7 +4733,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.uint8]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4113,7 +4745,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.uint16]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4125,7 +4757,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.uint32]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4137,7 +4769,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.uint64]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4149,7 +4781,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.float16]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4161,7 +4793,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.float32]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4173,7 +4805,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.float64]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4185,7 +4817,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.complex64]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4197,7 +4829,7 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[numpy.complex128]:
-    """Copy a buffer, nested list or number to a device. Cost: use."""
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use."""
 
 @typing.overload
 def upload(
@@ -4209,15 +4841,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> DeviceArray[_Number]:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 @typing.overload
 def upload(
@@ -4229,15 +4872,26 @@ def upload(
     stream: StreamLike | None = None,
     wait: bool = True,
 ) -> _Out:
-    """Copy a buffer, nested list or number to a device. Cost: use.
+    """Copy host data to a device. When it returns, the source may be changed. Cost: use.
 
-    Without `dtype`, int64 becomes int32, or whatever the options say, and so may float64
-    change. Converts as NumPy's `astype`, but a value that an integer type cannot hold raises
-    OverflowError. `out` is any library's contiguous device array of the same shape. It gives
-    the dtype and the device, and is returned.
+    Args:
+        array: A NumPy array, a CPU tensor, any other buffer, a nested list or a number.
+        device: Where to put it. By default, the current device, or else device 0.
+        dtype: What to convert it to, as NumPy's `astype` would. By default, the options
+            decide for lists, float64 and int64, so int64 becomes int32.
+        out: Any library's contiguous device array of the same shape, to fill and return.
+            It decides the dtype and the device.
+        stream: The stream on which to copy.
+        wait: If False, return at once. The source must then be pinned, and stay unchanged
+            until the stream has copied it.
 
-    When it returns, the source may be changed. With `wait=False` it returns at once, and the
-    copy takes its turn on `stream`; that needs pinned memory."""
+    Raises:
+        OverflowError: If an integer type cannot hold one of the values.
+        OutOfMemoryError: If the device is full.
+
+    Example:
+        >>> upload([1, 2, 3], dtype="float32").download()
+        array([1., 2., 3.], dtype=float32)"""
 
 def verify_peers(
     gpus: collections.abc.Sequence[DeviceLike] | None = None,
@@ -4245,12 +4899,27 @@ def verify_peers(
     *,
     progress: collections.abc.Callable[[str, int, int], object] | None = None,
 ) -> PeerReport:
-    """Try every direction between `gpus`, or all visible ones, in the helper. Cost: survey.
+    """Try copies, reads and writes in every direction between GPUs. Cost: survey.
 
-    A fault is a verdict, not an error. `timeout` applies to each step."""
+    The work runs in another process. A fault is a verdict, and is not raised.
+
+    Args:
+        gpus: Those to try. By default, all that are visible.
+        timeout: How many seconds each step gets.
+        progress: It is called before each step with its name, the steps done and their total."""
 
 def visible_devices_indices(gpus: collections.abc.Sequence[Gpu], machine: Machine) -> str:
-    """The same in numbers. Raises ValueError where they would be a guess."""
+    """A value for CUDA_VISIBLE_DEVICES in numbers, for programs that cannot read UUIDs.
+
+    Args:
+        gpus: Those to show. Under the value, `gpus[i]` is ordinal i.
+        machine: The record that they came from.
+
+    Raises:
+        ValueError: If the numbers would be a guess."""
 
 def visible_devices_value(gpus: collections.abc.Sequence[Gpu]) -> str:
-    """A CUDA_VISIBLE_DEVICES under which `gpus[i]` is ordinal i."""
+    """A value for CUDA_VISIBLE_DEVICES that names GPUs by UUID.
+
+    Args:
+        gpus: Those to show. Under the value, `gpus[i]` is ordinal i."""

@@ -55,3 +55,28 @@ def test_no_result_gets_any_from_numpys_defaults():
     ]
     loose = r"NDArray|numpy\.(ndarray|dtype|generic|number|integer|floating)\b(?!\[)"
     assert [result for result in results if re.search(loose, result)] == []
+
+
+def test_every_argument_is_described():
+    described, missing = 0, []
+    for parent in ast.walk(ast.parse(STUB)):
+        if not isinstance(parent, ast.Module | ast.ClassDef):
+            continue
+        functions = [node for node in parent.body if isinstance(node, ast.FunctionDef)]
+        for function in functions:
+            setter = any("setter" in ast.unparse(each) for each in function.decorator_list)
+            if (
+                setter
+                or "never" in ast.unparse(function.args)
+                or (function.name.startswith("_") and function.name != "__init__")
+            ):
+                continue
+            sources = [each for each in functions if each.name == function.name]
+            sources += [parent] * (function.name == "__init__")
+            text = "\n".join(ast.get_docstring(each) or "" for each in sources)
+            for name in {arg.arg for arg in ast.walk(function.args) if isinstance(arg, ast.arg)}:
+                if re.search(rf"^ +\**{name}: \S", text, re.MULTILINE):
+                    described += 1
+                elif name not in ("self", "cls"):
+                    missing.append((getattr(parent, "name", ""), function.name, name))
+    assert (described > 100, sorted(set(missing))) == (True, [])

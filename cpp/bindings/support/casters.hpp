@@ -26,6 +26,8 @@ struct Integer {
     std::int64_t value = 0;
     /// Set in place of `value` if the number needs more than 64 bits.
     std::string huge;
+    /// Set in place of `value` for a float or a string: what it was, and what to pass instead.
+    std::string mistake;
 
     std::string text() const { return huge.empty() ? std::to_string(value) : huge; }
 
@@ -33,12 +35,13 @@ struct Integer {
 
     template <class T>
     bool fits() const {
-        return huge.empty() && std::in_range<T>(value);
+        return huge.empty() && mistake.empty() && std::in_range<T>(value);
     }
 
     template <class T, class Error = std::invalid_argument>
     T as(const std::string& name) const {
         if (fits<T>()) return static_cast<T>(value);
+        if (!mistake.empty()) throw py::type_error(name + " must be an int, not " + mistake);
         throw Error(name +
                     (std::is_unsigned_v<T> && negative() ? " must not be negative: "
                                                          : " is out of range: ") +
@@ -62,6 +65,15 @@ inline std::vector<Integer> as_list(const Sizes& numbers) {
     return std::get<1>(numbers);
 }
 
+/// One string would otherwise be taken letter by letter.
+template <class T>
+std::vector<T> list_from(const py::handle& given, const char* name, const char* example) {
+    if (py::detail::make_caster<std::vector<T>> list; list.load(given, true))
+        return py::detail::cast_op<std::vector<T>&&>(std::move(list));
+    throw py::type_error(
+        py::str("{} must be a list, such as [{!r}], not {!r}").format(name, example, given));
+}
+
 /// Text that may hold undecodable bytes, as `os.environ` and `sys.argv` do.
 struct OsText {
     std::string bytes;
@@ -75,7 +87,12 @@ template <>
 struct type_caster<mrcudapy::bindings::Integer> {
     PYBIND11_TYPE_CASTER(mrcudapy::bindings::Integer, const_name("int"));
 
-    bool load(handle source, bool /*convert*/) {
+    bool load(handle source, bool convert) {
+        if (convert && (PyFloat_Check(source.ptr()) || PyUnicode_Check(source.ptr()))) {
+            value.mistake = repr(source);
+            if (PyFloat_Check(source.ptr())) value.mistake += "; put it in int()";
+            return true;
+        }
         const auto number = reinterpret_steal<object>(PyNumber_Index(source.ptr()));
         if (!number) {
             PyErr_Clear();

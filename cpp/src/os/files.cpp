@@ -31,6 +31,18 @@ Descriptor open_or_fail(const fs::path& path, int flags, const std::string& acti
     }
 }
 
+/// The descriptor of this process that a path such as /dev/stdout stands for.
+std::optional<int> own_descriptor(fs::path path) {
+    constexpr int most_links = 40;
+    std::error_code absent;
+    for (int links = 0; links < most_links && fs::is_symlink(path, absent); ++links) {
+        if (fs::equivalent(path.parent_path(), "/proc/self/fd", absent))
+            return std::stoi(path.filename());
+        path = path.parent_path() / fs::read_symlink(path, absent);
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> read_system_file(const std::string& path) {
@@ -103,6 +115,10 @@ bool write_all(int descriptor, std::string_view bytes) {
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
+    if (const auto descriptor = own_descriptor(path)) {
+        if (!write_all(*descriptor, bytes)) fail_on_file("write", path);
+        return;
+    }
     struct stat old{};
     const bool existed = stat(path.c_str(), &old) == 0;
     if (existed && !S_ISREG(old.st_mode)) {

@@ -31,7 +31,8 @@ std::string read_file(const std::filesystem::path& path, std::size_t limit);
 /// False, with `errno` set, on failure.
 bool write_all(int descriptor, std::string_view bytes);
 
-/// Replaces a file in one step. A symbolic link is followed; a pipe or device is written to.
+/// Replaces a file in one step. A symbolic link is followed. A pipe, a device or an open
+/// descriptor such as /dev/stdout is written to.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace mrcudapy::detail

@@ -76,9 +76,16 @@ def compare(
 ) -> Comparison:
     """Group the nodes that are alike, and name what sets each odd one apart.
 
-    A node is judged against `baseline`, or else against the nodes with the same GPU models.
-    Each host in `expect` that has no snapshot becomes an error. A snapshot is stale if it is
-    over `max_age` seconds old; by default, if it is over a day older than the newest.
+    Args:
+        machines: One snapshot of each node, or why it has none, as `load_all` and `gather` give.
+        expect: Host names. Each that has no snapshot becomes an error.
+        baseline: What every node should be. By default, a node is judged against the others
+            that have the same GPU models.
+        max_age: Seconds, after which a snapshot is stale. By default, it is stale if it is over
+            a day older than the newest.
+
+    Raises:
+        ValueError: If `max_age` is negative.
     """
     if max_age is not None and not max_age >= 0:
         raise ValueError(f"max_age must not be negative: {max_age}")

@@ -32,7 +32,12 @@ async def ask_host(client: Client, host: str, worker: str, timeout: float) -> Ma
 def gather(client: Client, timeout: float = 60) -> list[Machine | NodeError]:
     """One snapshot for each host that has a worker, ready for `compare`.
 
-    A host that fails, or takes longer than `timeout` seconds, gives a `NodeError`.
+    Args:
+        client: A client of the cluster.
+        timeout: Seconds for each host. One that fails, or takes longer, gives a `NodeError`.
+
+    Raises:
+        ValueError: If `timeout` is not above 0.
     """
     if not timeout > 0:
         raise ValueError(f"timeout must be above 0, not {timeout}")
@@ -53,7 +58,15 @@ class LeaseGpu(WorkerPlugin):
     """Leases each worker process a GPU of its own: `client.register_plugin(LeaseGpu())`.
 
     Register it before any task uses CUDA, and that GPU is the worker's device 0. A worker that
-    gets none sees none. The arguments are those of `mrcudapy.lease`.
+    gets none sees none.
+
+    Args:
+        need: What each worker's GPU must offer.
+        timeout: Seconds for which a worker waits for one.
+        share: How many workers may hold the same GPU.
+
+    Raises:
+        ValueError: If `need` asks for several GPUs.
     """
 
     name = "mrcudapy-lease"
@@ -109,7 +122,11 @@ class LeaseGpu(WorkerPlugin):
 
 
 def worker_gpu() -> Gpu:
-    """In a task: the GPU that `LeaseGpu` gave this worker. Raises RuntimeError if it has none."""
+    """In a task, the GPU that `LeaseGpu` gave this worker.
+
+    Raises:
+        RuntimeError: If the worker has none.
+    """
     if LeaseGpu.held is None:
         why = LeaseGpu.failure or "register the LeaseGpu plugin first"
         raise RuntimeError(f"this process holds no GPU; {why}")

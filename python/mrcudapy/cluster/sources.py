@@ -33,7 +33,11 @@ def files_in(path: Path) -> list[Path]:
 def load_all(
     paths: Iterable[str | os.PathLike[str]] | os.PathLike[str],
 ) -> Iterator[Machine | NodeError]:
-    """Each file's snapshot, or why it has none. A folder stands for its .json files."""
+    """Each file's snapshot, or why it has none. A bad file never raises.
+
+    Args:
+        paths: Files and folders. A folder stands for its .json files.
+    """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     files = (file for path in given for file in files_in(Path(path)))
     with ThreadPoolExecutor(4) as pool:
@@ -43,7 +47,14 @@ def load_all(
 
 
 def expand_hosts(text: str) -> list[str]:
-    """Names separated by commas or spaces, with Slurm's ranges: "a,node[01-03,7]"."""
+    """The host names that a list stands for.
+
+    Args:
+        text: Names between commas or spaces, with Slurm's ranges, such as "a,node[01-03,7]".
+
+    Raises:
+        ValueError: If it is no such list, or names over a million hosts.
+    """
     entry = r"(?:[^\s,\[\]]|\[[0-9]+(?:-[0-9]+)?(?:,[0-9]+(?:-[0-9]+)?)*\])+"
     if re.sub(entry, "", text).strip(", \t\r\n"):
         raise ValueError(f"{text[:200]!r} is not a list of hosts such as a,b or node[01-16]")

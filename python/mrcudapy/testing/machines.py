@@ -61,6 +61,9 @@ def inject(**faults: Unpack[Faults]) -> None:
 
     Other processes see them only if they have not yet asked about GPUs.
 
+    Args:
+        faults: Such as `lost=[7]`. `Faults` lists them.
+
     Raises:
         ValueError: If a fault or a GPU is unknown.
         RuntimeError: If this process is not on a simulated machine.
