@@ -58,7 +58,7 @@ def test_the_report(simulate):
 def test_the_report_says_when_free_memory_is_the_hosts(simulate):
     simulate("jetson_thor", files={"/proc/meminfo": "MemAvailable: 5242880 kB\n"})
     rows = rows_of()
-    assert rows[2] == ["GPU", "Name", "CC", "Free", "Total", "Load"]
+    assert rows[2] == ["GPU", "Name", "CC", "Free", "Total", "Used"]
     assert rows[3][:4] == ["0", "NVIDIA Thor", "11.0", "5 GiB"]
     assert rows[-1] == ["note", "Free memory is the host's MemAvailable."]
 

@@ -15,6 +15,9 @@ from mrcudapy.cli.parser import failure_status, parse
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 0 for an answer, 1 for a failed check, 2 for bad usage or input."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed, as by >&-.
+            setattr(sys, name, io.StringIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parse(argv)

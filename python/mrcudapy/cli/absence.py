@@ -1,7 +1,9 @@
 """What the reading commands say when there is no GPU to show."""
 
 from mrcudapy import Diagnosis, Machine, diagnose
-from mrcudapy.cli.terminal import finding_block, show, text
+from mrcudapy._views.diagnosis import finding_block
+from mrcudapy._views.parts import text
+from mrcudapy.cli.terminal import show
 
 
 def diagnosis_of(machine: Machine, timeout: float = 30) -> Diagnosis:

@@ -1,10 +1,33 @@
 """The user's command, which this process becomes."""
 
+import codecs
 import os
 import shutil
 import signal
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NoReturn
+
+
+def script_problem(path: str) -> str | None:
+    """Why the kernel would refuse this script. Its own errors name the wrong cause."""
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(256)  # As much as the kernel reads.
+    except OSError:
+        return None  # A binary may be executable and not readable.
+    if start.startswith(codecs.BOM_UTF8 + b"#!"):
+        return "a byte order mark comes before its #! line; save it without one"
+    if not start.startswith(b"#!"):
+        return None if b"\0" in start else "it does not start with a line such as #!/bin/bash"
+    line = start[2:].split(b"\n")[0]
+    if not (words := line.split()):
+        return "its #! line names no interpreter"
+    # After an option, the carriage return reaches the interpreter, and Python's ignores it.
+    if line.endswith(words[-1] + b"\r") and not (len(words) > 1 and words[-1].startswith(b"-")):
+        return "it has Windows (CRLF) line endings; convert it with dos2unix"
+    interpreter = os.fsdecode(words[0])
+    return None if Path(interpreter).exists() else f"its interpreter {interpreter} does not exist"
 
 
 class Job:
@@ -15,8 +38,14 @@ class Job:
         if not self.words:
             raise ValueError(f"name the command to run, as in: mrcudapy {usage} -- python train.py")
         path = shutil.which(self.words[0])
+        name = self.words[0]
         if path is None:
-            raise ValueError(f"{self.words[0]!r} is not a program that can be run")
+            why = ": it lacks the execute permission, which chmod +x gives" * (
+                "/" in name and Path(name).is_file()
+            )
+            raise ValueError(f"{name!r} is not a program that can be run{why}")
+        if problem := script_problem(path):
+            raise ValueError(f"{name!r} cannot be run: {problem}")
         self.path = path
 
     def become(self, variables: Mapping[str, str]) -> NoReturn:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import mrcudapy
+from mrcudapy._views.words import printable
 from mrcudapy.cli import units
-from mrcudapy.cli.output import printable
 from mrcudapy.cli.simulate_flags import add_simulation
 
 TIMEOUT = 30.0

@@ -16,7 +16,7 @@ from mrcudapy import (
     self_test,
     verify_peers,
 )
-from mrcudapy.cli.output import counted, printable
+from mrcudapy._views.words import counted, printable
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from mrcudapy._views.words import counted
 from mrcudapy.cluster.profile import RATES, Profile
 from mrcudapy.cluster.results import Difference
 
@@ -83,7 +84,7 @@ class Norm:
         if count != self.count:
             yield Difference(
                 "missing_gpu" if count < self.count else "extra_gpu",
-                f"it has {count} working GPUs, not {self.count}",
+                f"it has {counted(count, 'working GPU')}, not {self.count}",
             )
         if node.driver and self.driver and node.driver != self.driver:
             yield Difference("other_driver", f"its driver is {node.driver}, not {self.driver}")

@@ -4,20 +4,21 @@ import argparse
 
 from rich.table import Table
 
-from mrcudapy import Figure, Measurement, scan
+from mrcudapy import Figure, Machine, Measurement, scan
+from mrcudapy._views.parts import gpu_names, heading, table, text
 from mrcudapy.cli.absence import diagnosis_of, explain_absence
 from mrcudapy.cli.output import print_json
 from mrcudapy.cli.probing import measure_all
 from mrcudapy.cli.source import chosen_gpus, chosen_machine
-from mrcudapy.cli.terminal import heading, show, table, text
+from mrcudapy.cli.terminal import show
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def figure_table(result: Measurement) -> Table:
-    figures: list[tuple[str, Figure, str]] = [
+def figures(result: Measurement) -> list[tuple[str, Figure, str]]:
+    return [
         ("Upload, pinned", result.upload_gb_s, "GB/s"),
         ("Download, pinned", result.download_gb_s, "GB/s"),
         ("Memory, read + write", result.memory_gb_s, "GB/s"),
@@ -25,10 +26,13 @@ def figure_table(result: Measurement) -> Table:
         ("FP64", result.fp64_tflops, "TFLOP/s"),
         ("Launch and wait", result.launch_latency_us, "us"),
     ]
+
+
+def figure_table(result: Measurement) -> Table:
     rows = table(
         "", ">Simulated" if result.simulated else ">Median", "", ">Spread", ">Peak", ">Of peak"
     )
-    for name, figure, unit in figures:
+    for name, figure, unit in figures(result):
         peak = (
             (number(figure.peak), f"{figure.median / figure.peak:.0%}")
             if figure.peak
@@ -42,6 +46,36 @@ def figure_table(result: Measurement) -> Table:
             *map(text, peak),
         )
     return rows
+
+
+def draw_one(machine: Machine, result: Measurement) -> None:
+    gpu = machine.find(result.uuid)
+    title = text(f"GPU {gpu.ordinal}", "bold cyan") + text(f"  {gpu.name}", "bold")
+    show(
+        "",
+        title,
+        figure_table(result),
+        *(text(f"  Note: {note}", "yellow") for note in result.notes),
+    )
+
+
+def draw_several(machine: Machine, results: list[Measurement]) -> None:
+    """One line for each GPU, so that a slow one stands out."""
+    columns = [f">{name.split()[0].rstrip(',')}\n{unit}" for name, _, unit in figures(results[0])]
+    rows = table(">GPU", "Name", *columns)
+    noted: dict[str, list[str]] = {}
+    for result in results:
+        gpu = machine.find(result.uuid)
+        medians = (text(number(figure.median)) for _, figure, _ in figures(result))
+        rows.add_row(text(gpu.ordinal, "bold cyan"), text(gpu.name), *medians)
+        for note in result.notes:
+            noted.setdefault(note, []).append(result.uuid)
+    for column in rows.columns[2:]:
+        column.no_wrap = True
+    kind = "Simulated rates" if any(result.simulated for result in results) else "Medians"
+    show("", rows, "", text(f"{kind}. Name one GPU to see its spread and its peaks.", "dim"))
+    for note, uuids in noted.items():
+        show(text(f"Note on {gpu_names(machine, uuids)}: {note}", "yellow"))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -63,15 +97,10 @@ def run(args: argparse.Namespace) -> int:
         if not gpus:
             show("")
             explain_absence(diagnosis_of(machine, args.timeout))
-        for result in results:
-            gpu = machine.find(result.uuid)
-            show(
-                "",
-                text(f"GPU {gpu.ordinal}", "bold cyan") + text(f"  {gpu.name}", "bold"),
-                figure_table(result),
-            )
-            for note in result.notes:
-                show(text(f"  Note: {note}", "yellow"))
+        if len(results) == 1:
+            draw_one(machine, results[0])
+        elif results:
+            draw_several(machine, results)
         for reason in [] if machine.live else failures.values():
             show("", text("failed  ", "bold red") + text(reason))
     return 0 if results and not failures else 1

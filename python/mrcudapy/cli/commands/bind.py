@@ -11,8 +11,9 @@ from mrcudapy import (
     visible_devices_indices,
     visible_devices_value,
 )
+from mrcudapy._views.words import nic_name
 from mrcudapy.cli.job import Job
-from mrcudapy.cli.output import nic_name, tell
+from mrcudapy.cli.output import tell
 from mrcudapy.cli.source import answering
 
 

@@ -5,10 +5,13 @@ import argparse
 from rich.text import Text
 
 from mrcudapy import Diagnosis, Machine, Severity, capture, diagnose
-from mrcudapy.cli.output import counted, diagnosis_json, print_json, size
+from mrcudapy._views.diagnosis import finding_block, unchecked_rows
+from mrcudapy._views.parts import gpu_names, heading, labelled, text
+from mrcudapy._views.words import counted, size
+from mrcudapy.cli.output import diagnosis_json, print_json
 from mrcudapy.cli.probing import with_self_tests
 from mrcudapy.cli.source import chosen_code, chosen_machine
-from mrcudapy.cli.terminal import finding_block, gpu_names, heading, labelled, show, text
+from mrcudapy.cli.terminal import show
 
 
 def passed_tests(machine: Machine) -> list[tuple[Text, Text]]:
@@ -23,22 +26,6 @@ def passed_tests(machine: Machine) -> list[tuple[Text, Text]]:
         )
         for gpu in machine.gpus
         if (test := gpu.self_test) is not None and test.ok
-    ]
-
-
-def unchecked(machine: Machine, diagnosis: Diagnosis) -> list[tuple[Text, Text]]:
-    """One row for the checks that share a reason and their GPUs."""
-    gpus: dict[tuple[str, str], list[str]] = {}
-    for each in diagnosis.unchecked:
-        gpus.setdefault((each.check, each.reason), []).extend([each.gpu] if each.gpu else [])
-    checks: dict[tuple[str, str], list[str]] = {}
-    for (check, reason), uuids in gpus.items():
-        checks.setdefault((f" of {gpu_names(machine, uuids)}" if uuids else "", reason), []).append(
-            check
-        )
-    return [
-        (text("unchecked", "bold"), text(f"{', '.join(names)}{where}: {reason}"))
-        for (where, reason), names in checks.items()
     ]
 
 
@@ -84,7 +71,8 @@ def run(args: argparse.Namespace) -> int:
         show(heading(machine))
         for finding in diagnosis.findings:
             show("", finding_block(finding))
-        if rows := passed_tests(machine) + unchecked(machine, diagnosis):
+        missed = unchecked_rows(diagnosis, lambda uuids: gpu_names(machine, uuids))
+        if rows := passed_tests(machine) + missed:
             show("", labelled(rows))
         show("", verdict(machine, diagnosis, ok=ok))
     return 0 if ok else 1

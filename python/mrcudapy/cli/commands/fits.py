@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from mrcudapy import CodeFit, Coverage, Gpu, GpuCode, Machine, scan
-from mrcudapy.cli.output import explain, print_json, version
+from mrcudapy._views.parts import heading, labelled, table, text
+from mrcudapy._views.words import version
+from mrcudapy.cli.output import explain, print_json
 from mrcudapy.cli.source import answering, chosen_code, chosen_machine
-from mrcudapy.cli.terminal import heading, labelled, show, table, text
+from mrcudapy.cli.terminal import show
 
 WORDS = {
     Coverage.ALL: ("runs", "green"),

@@ -5,8 +5,10 @@ import dataclasses
 from pathlib import Path
 
 from mrcudapy import Machine
-from mrcudapy.cli.output import counted, print_json, tell
-from mrcudapy.cli.terminal import show, text
+from mrcudapy._views.parts import text
+from mrcudapy._views.words import counted
+from mrcudapy.cli.output import print_json, tell
+from mrcudapy.cli.terminal import show
 from mrcudapy.cluster import Comparison, compare, expand_hosts, load_all
 
 NAMES_SHOWN = 6

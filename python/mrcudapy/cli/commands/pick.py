@@ -3,8 +3,9 @@
 import argparse
 
 from mrcudapy import SelectionError, scan, select, visible_devices_indices, visible_devices_value
+from mrcudapy._views.words import printable
 from mrcudapy.cli.choosing import name_the_sick, requirements
-from mrcudapy.cli.output import print_json, printable
+from mrcudapy.cli.output import print_json
 from mrcudapy.cli.source import answering, chosen_machine
 
 

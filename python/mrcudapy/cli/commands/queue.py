@@ -7,9 +7,11 @@ from collections.abc import Collection
 from rich.text import Text
 
 from mrcudapy import LeaseHolder, LeaseWaiter, Machine, lease_holders, lease_waiters, scan
-from mrcudapy.cli.output import duration, print_json, ranges
+from mrcudapy._views.parts import heading, table, text
+from mrcudapy._views.words import duration, ranges
+from mrcudapy.cli.output import print_json
 from mrcudapy.cli.source import answering
-from mrcudapy.cli.terminal import console, heading, show, table, text
+from mrcudapy.cli.terminal import console, show
 
 WORDS_OF_RUN = re.compile(r"^(\S+ ){0,2}\S*mrcudapy run (.*? )?-- ")
 OTHER_COLUMNS = 50

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mrcudapy import Gpu, Machine, lease, scan, visible_devices_indices
+from mrcudapy._views.words import counted
 from mrcudapy.cli.choosing import name_the_sick, requirements
 from mrcudapy.cli.job import Job
-from mrcudapy.cli.output import counted, tell
+from mrcudapy.cli.output import tell
 from mrcudapy.cli.source import answering
 
 RESCANS = 3

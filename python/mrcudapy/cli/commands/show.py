@@ -5,10 +5,12 @@ import argparse
 from rich.table import Table
 
 from mrcudapy import Attribute, Gpu, GpuHealth, GpuStatus, capture, diagnose
+from mrcudapy._views.parts import heading, labelled, text
+from mrcudapy._views.words import nic_text, ranges, size, version
 from mrcudapy.cli.absence import explain_absence
-from mrcudapy.cli.output import nic_text, print_json, ranges, size, version
+from mrcudapy.cli.output import print_json
 from mrcudapy.cli.source import chosen_gpus, chosen_machine
-from mrcudapy.cli.terminal import heading, labelled, show, text
+from mrcudapy.cli.terminal import show
 
 
 def known(*parts: tuple[str, object]) -> str | None:

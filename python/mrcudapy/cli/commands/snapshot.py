@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from mrcudapy import Machine, SnapshotError, capture
-from mrcudapy.cli.output import printable
+from mrcudapy._views.words import printable
 from mrcudapy.cli.probing import measure_all, verify_all, with_self_tests
 from mrcudapy.cli.source import chosen_machine
 
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         machine = machine.anonymized()
     if args.name is not None:
         machine = machine.renamed(printable(args.name))
-    if args.file == "-":
+    if args.file in ("-", "/dev/stdout"):
         sys.stdout.write(machine.to_json())
     else:
         save(machine, args.file)

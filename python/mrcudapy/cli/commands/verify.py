@@ -6,11 +6,13 @@ import sys
 from rich.text import Text
 
 from mrcudapy import Machine, PeerCheck, PeerReport, PeerVerdict, lease_holders, scan
-from mrcudapy.cli.grid import grid
-from mrcudapy.cli.output import counted, print_json
+from mrcudapy._views.grid import grid
+from mrcudapy._views.parts import heading, labelled, text
+from mrcudapy._views.words import counted
+from mrcudapy.cli.output import print_json
 from mrcudapy.cli.probing import verify_all
 from mrcudapy.cli.source import chosen_gpus, chosen_machine
-from mrcudapy.cli.terminal import heading, labelled, show, text
+from mrcudapy.cli.terminal import console, show
 
 MARKS = {
     PeerVerdict.OK: ("+", "green"),
@@ -42,6 +44,7 @@ def heat(check: PeerCheck, fastest: float) -> Text:
 def draw(machine: Machine, report: PeerReport) -> None:
     ordinals = {gpu.uuid: gpu.ordinal for gpu in machine.visible}
     names = [ordinals.get(uuid, "?") for uuid in report.uuids]
+    columns = console().width
     fastest = (
         max((c.bandwidth_gb_s or 0 for c in report.checks if c.accessor != c.peer), default=0) or 1
     )
@@ -51,7 +54,7 @@ def draw(machine: Machine, report: PeerReport) -> None:
         return text(None if value is None else f"{value:.1f}")
 
     show(heading(machine), "", text("From row to column: copy, kernel read, kernel write", "bold"))
-    show(*grid(names, lambda a, b: verdicts(report[a, b])))
+    show(*grid(names, lambda a, b: verdicts(report[a, b]), columns))
     legend = "+ ok   - unsupported   C corrupt   T timed out   F failed"
     unknown = any("?" in verdicts(check) for check in report.checks)
     if unknown:
@@ -60,9 +63,9 @@ def draw(machine: Machine, report: PeerReport) -> None:
     show(
         "",
         text("Copy bandwidth, GB/s", "bold"),
-        *grid(names, lambda a, b: heat(report[a, b], fastest)),
+        *grid(names, lambda a, b: heat(report[a, b], fastest), columns),
     )
-    show("", text("Copy latency, us", "bold"), *grid(names, latency), "")
+    show("", text("Copy latency, us", "bold"), *grid(names, latency, columns), "")
     faults: dict[str, list[str]] = {}
     for check in report.checks:
         for problem in check.problems:
