@@ -203,7 +203,8 @@ Args:
              R"(A view of the same elements in another shape.
 
 Args:
-    shape: The new sizes, together or one by one. One may be -1, for whatever is left.
+    shape: The new sizes. One may be -1, for whatever is left.
+    args: The sizes after the first, if you give them one by one.
 
 Raises:
     ValueError: If the number of elements would change.)")

@@ -112,14 +112,25 @@ void bind_device_info(py::module_& module) {
 `getDeviceInfo` gives one for a real device. To describe another, pass all six properties
 in their order, or set them one by one.)");
     cls.def(py::init<>())
-        .def(py::init<const DeviceInfo&>(), "other"_a)
+        .def(py::init<const DeviceInfo&>(), "other"_a, R"(A copy.
+
+Args:
+    other: What to copy.)")
         .def(py::init([](std::int32_t driver, std::int32_t runtime, std::int32_t major,
                          std::int32_t minor, std::uint64_t memory, const py::str& name) {
                  return DeviceInfo{driver, runtime, major, minor, memory, name};
              }),
              "driverVersion"_a.noconvert(), "runtimeVersion"_a.noconvert(),
              "computeMajor"_a.noconvert(), "computeMinor"_a.noconvert(),
-             "totalGlobalMem"_a.noconvert(), "name"_a)
+             "totalGlobalMem"_a.noconvert(), "name"_a, R"(A description of any device.
+
+Args:
+    driverVersion: The newest CUDA that the driver supports, as 1000 * major + 10 * minor.
+    runtimeVersion: The runtime's version, in the same form.
+    computeMajor: The 8 of compute capability 8.6.
+    computeMinor: The 6 of it.
+    totalGlobalMem: The device's memory, in bytes.
+    name: The model's name.)")
         .def(
             "fitForComputations",
             [](const DeviceInfo& self, bool strict, const std::optional<GpuCode>& code) {

@@ -24,7 +24,8 @@ std::vector<Gpu> records_of(const std::optional<DeviceList>& gpus, Seconds timeo
     if (!gpus) return scan_in_helper(timeout).visible();
     std::vector<Gpu> records;
     records.reserve(gpus->items.size());
-    for (const DeviceLike& each : gpus->items) records.push_back(each.record(timeout));
+    std::optional<Machine> survey;
+    for (const DeviceLike& each : gpus->items) records.push_back(each.record(timeout, survey));
     return records;
 }
 

@@ -3,11 +3,13 @@
 import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import mrcudapy as mr
-from support import SIMULATOR_DIR, TESTS, installed_library, manual_blocks, run_python
+from support import SIMULATOR_DIR, TESTS, installed_library, manual_blocks, run_command, run_python
 
 EXAMPLES = TESTS.parent / "examples"
 BLOCKS = manual_blocks()
@@ -68,3 +70,40 @@ def test_the_manual(gpu, name, tmp_path, request):
     output = run_python(BLOCKS[name])
     if not (SIMULATOR_DIR and "mr.Kernel" in BLOCKS[name]):  # The simulator runs no user kernel.
         assert broken_promises(BLOCKS[name], output) == [], output
+
+
+def test_the_readmes_cpp_runs(simulate, tmp_path):
+    (code,) = re.findall(r"```cpp\n(.*?)```", (TESTS.parent / "README.md").read_text(), re.S)
+    library, program = installed_library(), tmp_path / "main"
+    flags = ["-std=c++20", f"-I{library.parent.parent}/include", "-xc++", "-", "-xnone", library]
+    subprocess.run(["c++", *flags, "-o", program], input=code, text=True, check=True)
+    output = run_command("simulate", "v100_cube_mesh", "--", program).stdout
+    assert [line.split(":")[0] for line in output.splitlines()] == ["0", "3"]
+
+
+def test_the_tutorial_runs_with_no_gpu(driverless, tmp_path):
+    blocks = re.findall(
+        r"```(\w+)\n(.*?)```", (TESTS.parent / "docs/tutorial.md").read_text(), re.S
+    )
+    (_, shell), *steps = blocks
+    typed = "".join(
+        code if kind == "sh" else f"python <<'END'\n{code}END\n" for kind, code in steps
+    )
+    # The first job keeps its GPUs until the queue has shown the second, however slow the machine.
+    shown = "until mrcudapy queue --json | grep -A1 '\"waiters\"' | grep -q '{'; do sleep 0.1; done"
+    typed = typed.replace("sleep 5", "sh -c 'until [ -e seen ]; do sleep 0.1; done'")
+    typed = typed.replace("sleep 2; mrcudapy queue", f"{shown}; mrcudapy queue; touch seen")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    done = subprocess.run(
+        shell.split(),
+        input=typed,
+        text=True,
+        capture_output=True,
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        timeout=200,
+    )
+    assert done.returncode == 1, done.stderr  # The last doctor's.
+    assert done.stdout.count("[ecc_errors]") == 4
+    assert "working on GPU 1\n[3. 4.]" in done.stdout
+    assert "waiting for 4 GPUs" in done.stderr

@@ -18,7 +18,7 @@ def columns(line):
 
 def test_the_bar_is_labelled_and_fills_as_memory_is_used(simulate):
     simulate("hgx_h100", gpus=changed_gpus("hgx_h100", {1: {"used_memory": 72 << 30}}))
-    headings, idle, full = map(columns, run_command().stdout.splitlines()[2:5])
+    headings, idle, full = map(columns, run_command(COLUMNS="160").stdout.splitlines()[2:5])
     at = headings.index("Used")
     assert (idle[at].count("█"), full[at].count("█")) == (0, 9)
 
@@ -35,6 +35,13 @@ def test_a_wide_terminal_gets_temperature_power_and_processes(simulate):
         "2",
     )
     assert "Temp" not in run_command().stdout
+
+
+@pytest.mark.machine("hgx_h100", ecc_errors=[3], busy=[2])
+def test_a_sick_gpu_takes_one_line_of_80_columns():
+    lines = run_command().stdout.splitlines()
+    assert [columns(line)[0] for line in lines[3:11]] == list("01234567")
+    assert "(sick)" in lines[6]
 
 
 def test_bench_of_several_gpus_is_one_table(simulate):

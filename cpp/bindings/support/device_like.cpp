@@ -56,8 +56,14 @@ Device DeviceLike::resolve() const {
 }
 
 Gpu DeviceLike::record(std::optional<Seconds> timeout) const {
+    std::optional<Machine> survey;
+    return record(timeout, survey);
+}
+
+Gpu DeviceLike::record(std::optional<Seconds> timeout, std::optional<Machine>& survey) const {
     if (const auto* gpu = std::get_if<std::shared_ptr<const Gpu>>(&given_)) return **gpu;
-    return (timeout ? scan_in_helper(*timeout) : scan()).find(text());
+    if (!survey) survey = timeout ? scan_in_helper(*timeout) : scan();
+    return survey->find(text());
 }
 
 DeviceList device_list(const py::handle& source) {

@@ -2,6 +2,7 @@
 
 #include "mrcudapy/device.hpp"
 #include "mrcudapy/gpu.hpp"
+#include "mrcudapy/machine.hpp"
 #include "mrcudapy/waiting.hpp"
 #include "support/casters.hpp"
 
@@ -20,6 +21,8 @@ public:
     Device resolve() const;
     /// The Gpu that was given, or else this machine's.
     Gpu record(std::optional<Seconds> timeout = std::nullopt) const;
+    /// The same, for several names: `survey` is filled by the first that needs one.
+    Gpu record(std::optional<Seconds> timeout, std::optional<Machine>& survey) const;
 
 private:
     std::variant<int, std::string, Device, std::shared_ptr<const Gpu>> given_;

@@ -11,19 +11,19 @@ from mrcudapy._views.parts import labelled, table, text
 from mrcudapy._views.peers import links_summary
 from mrcudapy._views.words import size, version
 
-BAR_WIDTH = 10
 WIDE = 120
 """Columns, from which the table also has temperature, power and processes."""
 
 
-def used_bar(gpu: Gpu, *, ascii_only: bool) -> Text | None:
+def used_bar(gpu: Gpu, room: ConsoleOptions) -> Text | None:
     if gpu.free_memory is None or not gpu.total_memory:
         return None
     share = max(0, 1 - gpu.free_memory / gpu.total_memory)
-    filled = round(share * BAR_WIDTH)
-    full, empty = "#." if ascii_only else "█░"
+    width = 10 if room.max_width >= WIDE else 5
+    filled = round(share * width)
+    full, empty = "#." if room.ascii_only else "█░"
     colour = "green" if share < 0.5 else "yellow" if share < 0.9 else "red"
-    return text(full * filled, colour) + text(empty * (BAR_WIDTH - filled), "dim")
+    return text(full * filled, colour) + text(empty * (width - filled), "dim")
 
 
 def figure(value: float | None, unit: str = "") -> Text | None:
@@ -33,7 +33,7 @@ def figure(value: float | None, unit: str = "") -> Text | None:
 def details(gpu: Gpu, status: GpuStatus | None, room: ConsoleOptions) -> dict[str, Text | None]:
     """The cells, by heading, of the columns that are left out where no GPU has a value."""
     cells = {
-        "Used": used_bar(gpu, ascii_only=room.ascii_only),
+        "Used": used_bar(gpu, room),
         ">Load": figure(status.load_percent, "%") if status else None,
         ">NVLinks": figure(gpu.nvlink_count),
     }
