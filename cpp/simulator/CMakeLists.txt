@@ -48,6 +48,19 @@ target_include_directories(simulated PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SO
 embed(machines.inc machines/*.json)
 embed(models.inc machines/models/*.json)
 embed(tables.inc testing/*.json)
+# The calls at which a machine file may place a fault.
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${driver_sources})
+set(names "")
+foreach(path IN LISTS driver_sources)
+  file(READ ${path} text)
+  string(REGEX MATCHALL "(cu|cuda|nvml)[A-Z][A-Za-z0-9_]*[(\"]" found "${text}")
+  list(TRANSFORM found REPLACE "(.*)." "\"\\1\",")
+  list(APPEND names ${found})
+endforeach()
+list(REMOVE_DUPLICATES names)
+list(JOIN names "\n" names)
+file(CONFIGURE OUTPUT calls.inc CONTENT "@names@\n" @ONLY)
 # The product's reads of the host go to driver/files.cpp, and its CPU check to driver/cpu.cpp.
 target_link_options(simulated PRIVATE
   LINKER:--wrap=fopen,--wrap=access,--wrap=realpath,--wrap=scandir,--wrap=gethostname

@@ -3,8 +3,9 @@
 PYTEST_DONT_REWRITE
 """
 
+import os
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
@@ -12,9 +13,17 @@ if TYPE_CHECKING:
     from mrcudapy.testing.runner import Runner
 
 RUNNER: "pytest.StashKey[Runner]" = pytest.StashKey()
+# As it was before any fixture changed it.
+ENVIRON = pytest.StashKey[dict[str, str]]()
+# The seconds that pytest-timeout allows a test.
+TIMEOUT = pytest.StashKey[float]()
 # A parameter: the position of one machine among a marker's several.
 CHOICE = "_mrcudapy_machine"
 in_worker = False
+
+
+class TimeoutSettings(Protocol):
+    timeout: float
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -39,12 +48,26 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(CHOICE, range(len(marker.args)), ids=map(label, marker.args))
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    session.config.stash[ENVIRON] = dict(os.environ)
+
+
+def runs_elsewhere(item: pytest.Item) -> bool:
+    return not in_worker and item.get_closest_marker("machine") is not None
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_timeout_set_timer(item: pytest.Item, settings: TimeoutSettings) -> bool | None:
+    """A marked test is timed in its own process, where the traceback and the fixtures are."""
+    if not runs_elsewhere(item):
+        return None
+    item.stash[TIMEOUT] = settings.timeout
+    return True
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-    # Those of a parameter come after the function's own, and should win.
-    own = [marker for marker in item.own_markers if marker.name == "machine"]
-    marker = own[-1] if own else item.get_closest_marker("machine")
-    if marker is None or in_worker:
+    if not runs_elsewhere(item):
         return None
     stash = item.config.stash
     if RUNNER not in stash:
@@ -52,7 +75,5 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 
         stash[RUNNER] = Runner(item.session)
         item.config.add_cleanup(stash[RUNNER].close)
-    position = item.callspec.params.get(CHOICE, 0) if hasattr(item, "callspec") else 0
-    machine = marker.args[min(position, len(marker.args) - 1)] if marker.args else ...
-    stash[RUNNER].run(item, nextitem, machine, marker.kwargs)
+    stash[RUNNER].run(item, nextitem)
     return True

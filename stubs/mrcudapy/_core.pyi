@@ -805,7 +805,12 @@ class DeviceInfo(metaclass=_Bound):
     @typing.overload
     def __init__(self) -> None: ...
     @typing.overload
-    def __init__(self, other: DeviceInfo) -> None: ...
+    def __init__(self, other: DeviceInfo) -> None:
+        """A copy.
+
+        Args:
+            other: What to copy."""
+
     @typing.overload
     def __init__(
         self,
@@ -815,7 +820,17 @@ class DeviceInfo(metaclass=_Bound):
         computeMinor: int,
         totalGlobalMem: int,
         name: str,
-    ) -> None: ...
+    ) -> None:
+        """A description of any device.
+
+        Args:
+            driverVersion: The newest CUDA that the driver supports, as 1000 * major + 10 * minor.
+            runtimeVersion: The runtime's version, in the same form.
+            computeMajor: The 8 of compute capability 8.6.
+            computeMinor: The 6 of it.
+            totalGlobalMem: The device's memory, in bytes.
+            name: The model's name."""
+
     def fitForComputations(self, strict: bool = False, *, code: GpuCode | None = None) -> bool:
         """Whether the runtime works with this driver and compute capability.
 
@@ -3431,7 +3446,8 @@ class DeviceArray(typing.Generic[_S_co], metaclass=_Bound):
         """A view of the same elements in another shape.
 
         Args:
-            shape: The new sizes, together or one by one. One may be -1, for whatever is left.
+            shape: The new sizes. One may be -1, for whatever is left.
+            args: The sizes after the first, if you give them one by one.
 
         Raises:
             ValueError: If the number of elements would change."""

@@ -120,3 +120,19 @@ def test_the_example_project(real_gpu, tmp_path):
         run(neighbours.warmed_up(neighbours.CuPy()))
     """
     assert run_python(code, PYTHONPATH=f"{path}:{TESTS / 'python'}") == "3.0 10.0\n3.0 10.0"
+
+
+def test_naming_only_some_members_gives_no_warning():
+    include = Path(run_command("--cmake-dir").stdout.strip()).parents[2] / "include"
+    code = """
+        #include <mrcudapy/mrcudapy.hpp>
+        #include <mrcudapy/testing.hpp>
+        void use() {
+            mrcudapy::testing::use_machine("hgx_h100", {.lost = {7}});
+            const auto held = mrcudapy::lease({.count = 2});
+            const mrcudapy::OptionsGuard options({.default_float = mrcudapy::DType::float32});
+        }
+    """
+    flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{include}", "-xc++"]
+    done = subprocess.run(["c++", *flags, "-"], input=code, text=True, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, "")

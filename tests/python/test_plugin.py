@@ -1,14 +1,16 @@
 """The pytest plugin, as a user's project sees it."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from support import SIMULATOR_DIR, TESTS
+from support import SIMULATOR_DIR, TESTS, wait_until
 
 pytestmark = pytest.mark.skipif(SIMULATOR_DIR is not None, reason="starts from the real library")
 PRELUDE = "import os, pytest, mrcudapy as mr\nfrom mrcudapy import testing\n"
@@ -112,6 +114,7 @@ def test_every_ending_is_reported(project):
             assert False
 
         def test_crashes():
+            print("its last words")
             os.abort()
 
         def test_exits():
@@ -146,6 +149,7 @@ def test_every_ending_is_reported(project):
     assert "test_never_runs" not in outcomes
     for text in ("what it printed", "RuntimeWarning: take care", "Exit: enough", "not today"):
         assert printed.count(text) >= 1
+    assert (printed.count("\nits last words"), printed.count("test session starts")) == (1, 1)
 
 
 def test_an_import_that_asks_about_gpus_sees_each_tests_machine(project):
@@ -221,6 +225,106 @@ def test_a_bad_marker_fails_its_own_test_and_says_why(project):
         for text, seen in zip(markers.values(), outcomes.values(), strict=True)
         if text not in seen
     ] == []
+
+
+def test_no_machine_is_dropped_in_silence(project):
+    outcomes, _ = project("""
+        import unittest
+
+        @testing.machine("t4", "h100")
+        class TestOld(unittest.TestCase):
+            def test_method(self): ...
+
+        @pytest.mark.parametrize("n", [pytest.param(1, marks=testing.machine("t4", "h100"))])
+        def test_parameter(n): ...
+
+        @testing.machine("t4")
+        @testing.machine("h100")
+        def test_stacked(): ...
+    """)
+    assert "only one machine" in outcomes["test_method"]
+    assert "only one machine" in outcomes["test_parameter[1]"]
+    assert "in one marker" in outcomes["test_stacked"]
+
+
+SLEEPER = """
+    import time
+
+    @pytest.fixture
+    def server():
+        yield
+        open("stopped", "w").close()
+
+    @testing.machine("t4")
+    def test_sleeps(server):
+        print("so far, so good")
+        with open("starting", "w") as file:
+            file.write(str(os.getpid()))
+        os.rename("starting", "started")
+        time.sleep(100)
+"""
+
+
+def test_a_timeout_counts_the_test_alone_and_ends_it_in_order(project, tmp_path):
+    slow_import = "\n    time.sleep(2.5)\n    @testing.machine('t4')\n    def test_quick(): ...\n"
+    outcomes, printed = project(SLEEPER + slow_import, "--timeout=2")
+    assert (outcomes["test_quick"], "time.sleep(100)" in outcomes["test_sleeps"]) == (
+        "passed",
+        True,
+    )
+    assert "\nso far, so good" in printed
+    assert (tmp_path / "stopped").exists()
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGINT), (os.kill, signal.SIGTERM)],
+)
+def test_a_signal_ends_the_test_and_ctrl_c_ends_its_fixtures(tmp_path, send, number):
+    (tmp_path / "test_it.py").write_text(PRELUDE + textwrap.dedent(SLEEPER))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    command = [sys.executable, "-m", "pytest"]
+    with subprocess.Popen(command, cwd=tmp_path, start_new_session=True) as run:
+        wait_until((tmp_path / "started").exists)
+        send(run.pid, number)
+    test = Path("/proc", (tmp_path / "started").read_text(), "exe")
+    wait_until(lambda: not test.exists())
+    assert (tmp_path / "stopped").exists() == (number == signal.SIGINT)
+
+
+def test_marked_tests_inherit_nothing_from_earlier_ones(project):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+
+        class TestFirst:
+            @pytest.fixture(scope="class", autouse=True)
+            def on_cpu(self):
+                with pytest.MonkeyPatch.context() as patch:
+                    patch.setenv("FORCE_CPU", "1")
+                    yield
+            def test_unmarked(self): ...
+            @testing.machine("t4")
+            def test_marked(self): assert "FORCE_CPU" in os.environ
+
+        @testing.machine("t4", "h100")
+        def test_later(tmp_path_factory, worker_id):
+            assert (worker_id, "FORCE_CPU" in os.environ) == ("gw0", False)
+            tmp_path_factory.mktemp("data", numbered=False)
+    """
+    assert all_passed(project(code, "-n1")[0], 4)
+
+
+def test_a_thread_that_an_import_started_is_alive(project):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        POOL = ThreadPoolExecutor(1)
+        POOL.submit(int).result()
+
+        @testing.machine("t4")
+        def test_it():
+            assert POOL.submit(mr.device_count).result(5) == 1
+    """
+    assert all_passed(project(code)[0], 1)
 
 
 def test_coverage_counts_marked_tests(project, tmp_path):

@@ -202,3 +202,52 @@ LINES = TABLE.splitlines(keepends=True)
 def test_a_matrix_that_is_not_whole_is_refused(simulate, text, message):
     with pytest.raises(ValueError, match=message):
         machines.describe(text, {})
+
+
+def link_fault(kind, effect, to=1):
+    return {"link_faults": [{"from": 0, "to": to, "kind": kind, "effect": effect}]}
+
+
+@pytest.mark.parametrize(
+    ("flag", "fault"),
+    [
+        ("--deep", {"gpus": [{"model": "t4", "stuck_bit": 9}]}),
+        ("--deep", {"gpus": [{"model": "t4", "bad_multiprocessor": 7}]}),
+        ("--deep", {"gpus": [{"model": "t4"}]} | link_fault("upload", "corrupt", 0)),
+        ("--verify", link_fault("copy", "corrupt")),
+        ("--verify", link_fault("read", "error")),
+    ],
+)
+def test_what_a_probe_found_is_found_again(tmp_path, flag, fault):
+    def found(source, saved):
+        command = [sys.executable, "-m", "mrcudapy", "snapshot", flag, saved]
+        run_command("simulate", source, "--", *command, status=1)
+        machine = mr.Machine.load(saved)
+        if report := [] if machine.peer_report is None else machine.peer_report.checks:
+            return [(each.copy, each.kernel_read, each.kernel_write) for each in report]
+        return {(each.test, each.multiprocessor) for each in machine.gpus[0].self_test.mismatches}
+
+    first = found(json.dumps({"base": "driver_525"} | fault), tmp_path / "first.json")
+    assert found(tmp_path / "first.json", tmp_path / "again.json") == first
+
+
+def test_what_cannot_be_replayed_is_named():
+    h100 = mr.Machine.example("h100")
+    failed = h100.with_results(failures={h100.gpus[0].uuid: "it broke"})
+    assert "probes that did not finish" in machines.describe(failed, {})["filled_in"].lower()
+    silent = json.loads(h100.to_json()) | {"gpus": []}
+    silent["peers"] = {key: [] for key in json.loads(h100.to_json())["peers"]}
+    silent["evidence"] = {"helper_problem": "no answer in 1 s"}
+    assert "the fault `hung`" in machines.describe(silent, {})["filled_in"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("GPU0 GPU1\nGPU0 X OK\nGPU1 OK X\n", "topo -p2p"),
+        ("GPU0 GPU1 CPU Affinity\nGPU0 X SYS 0-15\nGPU1 SYS X 16-3\n", "row GPU1 .* cut short"),
+    ],
+)
+def test_a_paste_of_the_wrong_or_a_cut_table_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        machines.describe(text, {})

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mrcudapy as mr
@@ -121,6 +122,15 @@ def test_bad_usage_is_125_and_says_why(arguments, message):
         ({"gpus": [{}, {}], "links": [["X"]]}, "links: it must have a row and a column for each"),
         ({"gpus": [{}], "links": [["NV"]]}, "links[0][0]: it must be a link"),
         ({"gpus": [{}], "nics": [{"name": "a", "paths": []}]}, "a path for each of the 1 GPUs"),
+        ({"faults": [{"call": "cudaMaloc"}]}, "no call 'cudaMaloc'. Did you mean 'cudaMalloc'?"),
+        ({"gpus": [{"nvml": {"nvmlDeviceGetNam": 3}}]}, "Did you mean 'nvmlDeviceGetName'?"),
+        ({"driver": {"nvml": {"nvmlInit_v3": 3}}}, "there is no call 'nvmlInit_v3'"),
+        (
+            {"gpus": [{}], "link_faults": [{"from": 0, "to": 1, "kind": "copy", "effect": "hang"}]},
+            "link_faults: there is no GPU 1",
+        ),
+        ({"gpus": [{"cpus": "a-b"}]}, "gpus[0].cpus: it must be a list of CPUs"),
+        ({"base": "h100", "lost": [0]}, "'lost' is an option"),
         ({"base": "bad.json"}, "its bases lead in a circle"),
         ({"base": "dgx-2"}, "Did you mean 'dgx2'?"),
         ({"format": "mrcudapy-snapshot"}, "bad.json: the snapshot: version"),
@@ -133,7 +143,7 @@ def test_a_bad_machine_file_is_refused_by_place(tmp_path, file, message):
 
 def test_the_options_are_the_same_everywhere_and_the_manual_has_every_key():
     header = (MACHINES.parent / "include" / "mrcudapy" / "testing.hpp").read_text()
-    members = re.findall(r" (\w+)(?: = false)?;", header.split("struct Faults")[1].split("};")[0])
+    members = re.findall(r" (\w+)(?: = [^;]+);", header.split("struct Faults")[1].split("\n};")[0])
     assert members == list(SCHEMA["options"]) == list(testing.Options.__annotations__)
     assert [flag[2:].replace("-", "_") for flag in simulate_flags.GPU_FAULTS] == members[:9]
     manual = "".join(
@@ -187,6 +197,28 @@ def test_the_other_options():
 
 
 @pytest.mark.machine("h100", hung=True)
+def test_a_fault_that_the_gpu_cannot_have_is_refused():
+    assert "has no NVLink" in run_command("simulate", "t4", "--nvlink-down", 0, status=125).stderr
+
+
+@testing.machine("hgx_h100")
+def test_gpus_may_be_named_by_an_array_and_a_stand_in_needs_a_name():
+    testing.inject(lost=np.array([1]), busy=[np.int64(2)])
+    assert [gpu.position for gpu in mr.scan().failed] == [1]
+    with pytest.raises(TypeError, match=r'as in @stand_in\("name"\)'):
+        testing.stand_in(lambda: None)
+
+
+def test_a_command_that_has_left_the_simulator_is_told():
+    leaving = ["simulate", "t4", "--", "env", "LD_LIBRARY_PATH=/opt/lib", sys.executable]
+    assert "LD_LIBRARY_PATH" in run_command(*leaving, "-m", "mrcudapy", "--json").stderr
+    code = """
+from mrcudapy import testing
+try: testing.inject(lost=[0])
+except RuntimeError as error: print(error)"""
+    assert "LD_LIBRARY_PATH" in run_command(*leaving, "-c", code).stdout
+
+
 def test_a_hung_driver():
     assert [finding.id for finding in mr.diagnose(mr.capture(1)).findings] == ["no_answer"]
 

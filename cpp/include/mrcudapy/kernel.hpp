@@ -54,12 +54,12 @@ struct Dim3 {
 struct LaunchConfig {
     Dim3 grid;
     /// The option default_thread_num, if empty.
-    std::optional<Dim3> block;
+    std::optional<Dim3> block = std::nullopt;
     Stream stream = 0;
     /// Dynamic shared memory, in bytes.
     unsigned shared_memory = 0;
     /// If empty: the arrays' device, else the stream's, else the current one, else 0.
-    std::optional<Device> device;
+    std::optional<Device> device = std::nullopt;
 };
 
 /// A __global__ function in CUDA C++, compiled by NVRTC when it is first launched with each

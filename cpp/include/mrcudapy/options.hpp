@@ -11,13 +11,13 @@ namespace mrcudapy {
 /// The options to change. The names follow gpuMagic's.
 struct OptionChanges {
     /// What float64 data becomes on upload, and `default_float` in kernels. float16, 32 or 64.
-    std::optional<DType> default_float;
+    std::optional<DType> default_float = std::nullopt;
     /// What int64 data becomes, and `default_int`. int8, int32, int64, uint32 or uint64.
-    std::optional<DType> default_int;
+    std::optional<DType> default_int = std::nullopt;
     /// `default_index_type` in kernels, which bounds a launch. The same, less int8.
-    std::optional<DType> default_index_type;
+    std::optional<DType> default_index_type = std::nullopt;
     /// Threads in a block, 1 to 1024.
-    std::optional<int> default_thread_num;
+    std::optional<int> default_thread_num = std::nullopt;
 
     bool operator==(const OptionChanges&) const = default;
 };

@@ -14,20 +14,20 @@ namespace mrcudapy {
 /// What a job needs. A GPU whose relevant fact is unknown is not fit.
 struct MRCUDAPY_API Requirements {
     int count = 1;
-    std::optional<std::uint64_t> min_free_memory;
-    std::optional<Version> min_compute_capability;
+    std::optional<std::uint64_t> min_free_memory = std::nullopt;
+    std::optional<Version> min_compute_capability = std::nullopt;
     /// Under 512 MiB in use, and no compute process listed.
     bool idle = false;
     /// The images in the program's build: "sm_80", "compute_90", "sm_90a", "sm_100f"...
-    std::optional<std::vector<std::string>> architectures;
+    std::optional<std::vector<std::string>> architectures = std::nullopt;
     /// The toolkit that it was built with.
-    std::optional<Version> cuda_version;
+    std::optional<Version> cuda_version = std::nullopt;
     /// Both ways, between every two of the GPUs.
     bool peer_access = false;
     /// No Gpu::faults(). Unlike the others, it passes a GPU whose facts are unknown.
     bool healthy = true;
     /// Code of which the GPU must be known to run at least some.
-    std::optional<GpuCode> code;
+    std::optional<GpuCode> code = std::nullopt;
 
     /// Throws std::invalid_argument, naming the field. Whatever takes Requirements calls it.
     void validate() const;

@@ -33,6 +33,12 @@ Json read_bytes(std::string_view bytes, const fs::path& folder, int depth) {
         return from_topology(text);
     const Json own = parse_json(text);
     if (own.contains("format")) return from_snapshot(Machine::from_json(text));
+    for (const auto& [name, kind] : table("schema")["options"].items()) {
+        if (own.contains(name) && !table("schema")["machine"].contains(name))
+            throw std::invalid_argument(cat(in_quotes(name),
+                                            " is an option, which is given beside a machine. In a "
+                                            "file, set the keys of an entry of 'gpus'"));
+    }
     require_kind(own, "machine");
     if (depth == max_bases) throw std::invalid_argument("its bases lead in a circle");
     Json merged = own.value("base", Json()).is_null()
@@ -118,6 +124,37 @@ void complete_gpu(Json& gpu, std::size_t index, const std::string& machine) {
     }
 }
 
+void require_call(const std::string& name) {
+    const std::vector<std::string> known{
+#include "calls.inc"
+    };
+    if (std::ranges::count(known, name) == 0)
+        throw std::invalid_argument(no_such("call", name, known));
+}
+
+/// Of the driver, or of a GPU and its slices.
+void require_nvml_calls(const Json& owner) {
+    const Json errors = owner.value("nvml", Json::object());
+    for (const auto& [name, error] : errors.items()) {
+        if (name != "*") require_call(name);
+    }
+    for (const Json& slice : owner.value("slices", Json::array())) require_nvml_calls(slice);
+}
+
+/// A fault that could never happen would let a test pass in silence.
+void require_reachable_faults(const Json& machine) {
+    for (const Json& fault : machine.value("faults", Json::array())) {
+        if (fault.contains("call")) require_call(fault["call"]);
+    }
+    require_nvml_calls(machine["driver"]);
+    for (const Json& gpu : machine["gpus"]) require_nvml_calls(gpu);
+    for (const Json& fault : machine.value("link_faults", Json::array())) {
+        const std::size_t last = std::max(fault["from"], fault["to"]);
+        if (last >= machine["gpus"].size())
+            throw std::invalid_argument(cat("link_faults: there is no GPU ", last));
+    }
+}
+
 void require_consistent(const Json& machine) {
     const std::size_t count = machine["gpus"].size();
     const auto whole = [&](const Json& row) { return row.size() == count; };
@@ -157,6 +194,7 @@ Json describe_machine(const std::string& machine, const Json& options) try {
     for (std::size_t i = 0; i < found["gpus"].size(); ++i)
         complete_gpu(found["gpus"][i], i, found.value("name", ""));
     require_consistent(found);
+    require_reachable_faults(found);
     apply_faults(found, options);
     return found;
 } catch (const SnapshotError& error) {

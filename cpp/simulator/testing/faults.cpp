@@ -50,6 +50,14 @@ int cuda_of_driver(const std::string& driver) {
     return cuda;
 }
 
+bool has_nvlink(const Json& machine, std::size_t gpu) {
+    const auto is_nvlink = [](const Json& label) {
+        return label.get<std::string>().starts_with("NV");
+    };
+    return machine["gpus"][gpu].value("nvlinks", 0) > 0 ||
+           (machine.contains("links") && std::ranges::any_of(machine["links"][gpu], is_nvlink));
+}
+
 void resize_gpus(Json& machine, std::size_t count) {
     const std::size_t present = machine["gpus"].size();
     if (count > (present == 1 ? max_gpus : present)) {
@@ -118,6 +126,8 @@ void apply_faults(Json& machine, const Json& options) {
                 throw std::invalid_argument(cat(name, ": there is no GPU ", number, " among the ",
                                                 gpus.size(),
                                                 " of this machine, which are counted from 0"));
+            if (name == "nvlink_down" && !has_nvlink(machine, number))
+                throw std::invalid_argument(cat(name, ": GPU ", number, " has no NVLink"));
             gpus[number].merge_patch(fault_patches(gpus[number])[name]);
         }
     }

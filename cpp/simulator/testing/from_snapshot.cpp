@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "recorded_gpu.hpp"
 #include "recorded_host.hpp"
+#include "recorded_probes.hpp"
 #include "schema.hpp"
 
 namespace mrcudapy::testing {
@@ -150,7 +151,15 @@ std::string what_is_missing(const Machine& machine) {
             return !gpu.ordinal && !gpu.parent_uuid && gpu.mig_enabled != true;
         }))
         parts.emplace_back("the links of hidden GPUs");
-    if (machine.evidence.helper_problem) parts.emplace_back("a driver that answers");
+    if (any([](const Gpu& gpu) {
+            return gpu.measurement_error || (gpu.self_test && gpu.self_test->error);
+        }))
+        parts.emplace_back("success for the probes that did not finish");
+    if (machine.evidence.helper_problem)
+        parts.emplace_back(
+            machine.gpus.empty()
+                ? "no GPU, since its driver never answered (the fault `hung` simulates that)"
+                : "a driver that answers");
     if (parts.empty()) return "";
     parts[0][0] = static_cast<char>(std::toupper(parts[0][0]));
     return join(parts, "; ") + ".";
@@ -169,6 +178,7 @@ Json from_snapshot(const Machine& machine) {
     if (machine.evidence.device_order) file["device_order"] = *machine.evidence.device_order;
     for (const Card& card : cards) file["gpus"].push_back(card_entry(card, machine));
     add_matrices(file, machine, cards);
+    add_probe_faults(file, machine);
     for (const Nic& nic : machine.nics) file["nics"].push_back(adapter_entry(nic, cards));
     const Json files = host_files(machine);
     for (const auto& [path, content] : files.items()) {

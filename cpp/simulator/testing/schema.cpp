@@ -31,6 +31,8 @@ constexpr auto scalars = std::to_array<Scalar>({
     {"uuid", "a UUID", [](const Json& v) { return uuid_digits(text_in(v)).size() == 32; }},
     {"label", "a link such as NV18 or PIX",
      [](const Json& v) { return is_link_label(text_in(v)); }},
+    {"cpus", "a list of CPUs such as 0-15,32",
+     [](const Json& v) { return is_cpu_list(text_in(v)); }},
     {"address", "a PCI address such as 0000:18:00.0",
      [](const Json& v) {
          return lower(normal_pci_address(text_in(v)).value_or("")) == lower(text_in(v));
@@ -94,6 +96,14 @@ void require_kind(const Json& value, const Json& kind, const std::string& place)
         }
     }
     refuse_kind(value, join(wanted, " or "), place);
+}
+
+bool is_cpu_list(std::string_view text) {
+    return text.empty() || std::ranges::all_of(split(text, ','), [](std::string_view range) {
+               const auto ends = split(range, '-');
+               const auto first = parse_unsigned(ends.front());
+               return ends.size() <= 2 && first && first <= parse_unsigned(ends.back());
+           });
 }
 
 bool is_link_label(std::string_view text) {

@@ -13,4 +13,7 @@ void require_kind(const Json& value, const Json& kind, const std::string& place 
 /// Such as "NV18" or "PIX".
 bool is_link_label(std::string_view text);
 
+/// Such as "0-15,32".
+bool is_cpu_list(std::string_view text);
+
 }  // namespace mrcudapy::testing

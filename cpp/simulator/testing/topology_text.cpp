@@ -53,6 +53,7 @@ public:
         const bool of_p2p =
             cell != words.end() &&
             std::ranges::count(std::array{"OK", "CNS", "GNS", "TNS", "NS", "DR", "U"}, *cell) != 0;
+        saw_p2p_ |= of_p2p;
         if (is_row && !of_p2p) read_row(words);
         if (!is_row && rows_.empty() && words[0] == "GPU0" && words.size() > 1 &&
             (words[1] == "GPU1" || std::ranges::count(words, "CPU") != 0))
@@ -65,6 +66,9 @@ public:
                 "it is not a machine file, a snapshot, or the output of `nvidia-smi topo -m`, "
                 "which has a line of headings that starts with GPU0");
         }
+        if (rows_.empty() && saw_p2p_)
+            throw std::invalid_argument(
+                "it is the output of `nvidia-smi topo -p2p`. Give that of `nvidia-smi topo -m`");
         require_all_rows();
         for (const auto& [number, row] : rows_) table_.gpus.push_back(row);
         for (std::size_t a = 0; a < gpus_; ++a) {
@@ -108,6 +112,9 @@ private:
                     ", but the headings name ", wanted, ". Was it cut short, or wrapped?"));
         }
         read_affinities(row, {end, words.end()});
+        if (row.cpus && !is_cpu_list(*row.cpus))
+            throw std::invalid_argument(cat("row ", words[0], " has the CPUs ",
+                                            in_quotes(*row.cpus), ". Was it cut short?"));
         if (rows_.try_emplace(number, row).first->second != row)
             throw std::invalid_argument(
                 cat("there are two rows ", words[0], ". Give one machine's output at a time"));
@@ -146,6 +153,7 @@ private:
                                             join(missing), one ? " is" : " are", " missing"));
     }
 
+    bool saw_p2p_ = false;
     std::size_t gpus_ = 0;
     /// How many columns follow the links.
     std::size_t affinities_ = 0;

@@ -14,7 +14,12 @@ def chosen_machine(args: argparse.Namespace, live: Callable[[], Machine]) -> Mac
         return Machine.example(args.example)
     if args.source is not None:
         return Machine.load("/dev/stdin" if args.source == "-" else args.source)
-    return live()
+    machine = live()
+    if "MRCUDAPY_MACHINE" in os.environ and not machine.simulated:
+        from mrcudapy.testing.library import LEFT_THE_SIMULATOR
+
+        tell(LEFT_THE_SIMULATOR)
+    return machine
 
 
 def answering(machine: Machine) -> Machine:

@@ -92,7 +92,8 @@ class LeaseGpu(WorkerPlugin):
             os.environ[MASK] = ""
             # Nobody hears the error of a worker that is still joining, so it must not go on.
             joining = not worker.periodic_callbacks["heartbeat"].is_running()
-            if joining and await asyncio.to_thread(visible_uuids):
+            visible = await asyncio.to_thread(visible_uuids) if joining else []
+            if visible:
                 worker.loop.add_callback(worker.close, reason="mrcudapy-no-gpu-of-its-own")
             raise
 

@@ -18,6 +18,12 @@ class Job:
     options: str
     # Its own, for the machine, its leases and the results.
     folder: Path
+    # Its own, for `tmp_path`. This one outlasts the test.
+    basetemp: Path
+
+    @property
+    def started(self) -> bool:
+        return (self.folder / "results").exists()
 
     def record(self, kind: str, value: object) -> None:
         """One at a time, so that a crash loses only the rest."""
@@ -38,6 +44,8 @@ class Session:
     arguments: list[str]
     files: list[str]
     basetemp: Path
+    # What xdist told the first pytest, for fixtures such as `worker_id`.
+    workerinput: dict[str, object] | None
     simulated: bool
     # If given, the worker is on this job's machine from its start, and runs nothing else.
     only: Job | None

@@ -53,6 +53,8 @@ def stand_in(kernel: "Kernel[Any] | str") -> Callable[[Function], Function]:
     Raises:
         RuntimeError: If this process is not on a simulated machine.
     """
+    if not isinstance(kernel, Kernel | str):
+        raise TypeError('stand_in needs a Kernel or its name, as in @stand_in("name")')
     require_simulation("stand_in")
     name = kernel if isinstance(kernel, str) else kernel.name
 

@@ -11,6 +11,10 @@ from mrcudapy import _core
 
 FOLDER = Path(_core.__file__).parent / "lib" / "simulator"
 DRIVER = FOLDER / "libmrcudapy-simulator.so"
+LEFT_THE_SIMULATOR = (
+    "this is the real machine, although a simulation was started: LD_LIBRARY_PATH has been "
+    "replaced. Add to that variable, and keep its first folder"
+)
 
 
 @functools.cache
@@ -21,8 +25,13 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
+def plain(value: Any) -> object:  # noqa: ANN401
+    """For JSON: a range, a set, or NumPy's array or number."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
 def call(verb: str, **request: object) -> Any:  # noqa: ANN401
-    text = json.dumps(request, default=list, allow_nan=False)
+    text = json.dumps(request, default=plain, allow_nan=False)
     reply = json.loads(library().mrcudapy_testing_call(verb.encode(), text.encode()))
     if "errno" in reply:
         raise OSError(reply["errno"], reply["error"], reply["path"])
@@ -38,6 +47,8 @@ def require_simulation(function: str) -> None:
             f"{function} works only on a simulated machine: call it in a test that is marked "
             "with `machine`, or under `mrcudapy simulate`"
         )
+    if str(DRIVER.resolve()) not in Path("/proc/self/maps").read_text(errors="replace"):
+        raise RuntimeError(LEFT_THE_SIMULATOR)
 
 
 def in_use() -> bool:

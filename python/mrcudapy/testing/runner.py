@@ -2,81 +2,18 @@
 
 import builtins
 import contextlib
-import json
-import os
+import math
 import signal
-import subprocess
-import sys
 import tempfile
 import warnings
-from multiprocessing import Pipe
 from pathlib import Path
 
 import pytest
+from pytest_mrcudapy import TIMEOUT
 
-from mrcudapy.testing import library, machines
 from mrcudapy.testing.jobs import Job, Session
-
-START = """import json, sys
-sys.path[:] = json.loads(sys.argv[1])
-import pytest_mrcudapy, mrcudapy.testing.worker
-pytest_mrcudapy.in_worker = True
-mrcudapy.testing.worker.main(int(sys.argv[2]))"""
-
-
-class WorkerProcess:
-    def __init__(self, config: pytest.Config, session: Session) -> None:
-        environ = dict(os.environ)
-        if session.simulated:
-            environ.pop("MRCUDAPY_MACHINE", None)
-            folders = [str(library.FOLDER), environ.get("LD_LIBRARY_PATH")]
-            environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-        self.connection, theirs = Pipe()
-        with theirs:
-            self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    START,
-                    json.dumps(sys.path, default=str),
-                    str(theirs.fileno()),
-                ],
-                cwd=config.invocation_params.dir,
-                env=environ,
-                pass_fds=[theirs.fileno()],
-            )
-        self.connection.send(session)
-
-    def can_fork(self) -> bool:
-        with contextlib.suppress(EOFError):
-            return bool(self.connection.recv())
-        return False
-
-    def run(self, job: Job) -> int:
-        self.connection.send(job)
-        pid = self.connection.recv()
-        try:
-            return int(self.connection.recv())
-        except BaseException:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-            raise
-
-    def close(self) -> None:
-        self.connection.close()
-        self.process.kill()
-        self.process.wait()
-
-
-def machine_text(item: pytest.Item, given: object) -> str | None:
-    """A relative path may start beside the test's file."""
-    if given is None:
-        return None
-    if isinstance(given, os.PathLike) or (isinstance(given, str) and "." in given):
-        for folder in (item.path.parent, item.config.invocation_params.dir):
-            if os.path.isfile(folder / given):  # noqa: PTH113 (It takes text of any length.)
-                return str(folder / given)
-    return machines.as_text(given)
+from mrcudapy.testing.markers import machine_of
+from mrcudapy.testing.processes import WorkerProcess
 
 
 def failure(item: pytest.Item, problem: str) -> pytest.TestReport:
@@ -84,7 +21,9 @@ def failure(item: pytest.Item, problem: str) -> pytest.TestReport:
     return pytest.TestReport(item.nodeid, item.location, keywords, "failed", problem, "call")  # type: ignore[arg-type]
 
 
-def fate(status: int) -> str:
+def fate(status: int | None) -> str:
+    if status is None:
+        return "Timeout: the test did not stop when it was told to, so its process was killed"
     if status < 0:
         return f"the test's process was killed by signal {-status} ({signal.strsignal(-status)})"
     return f"the test's process ended early, with status {status}"
@@ -93,10 +32,11 @@ def fate(status: int) -> str:
 class Runner:
     def __init__(self, session: pytest.Session) -> None:
         self.config = session.config
+        self.folders: pytest.TempPathFactory = self.config._tmp_path_factory  # type: ignore[attr-defined]
         self.files = list(
             dict.fromkeys(str(i.path) for i in session.items if i.get_closest_marker("machine"))
         )
-        # By whether it is simulated. None if its imports ask about GPUs.
+        # By whether it is simulated. None if it must not fork after its imports.
         self.forkers: dict[bool, WorkerProcess | None] = {}
 
     def close(self) -> None:
@@ -107,9 +47,10 @@ class Runner:
     def start(self, files: list[str], simulated: bool, only: Job | None = None) -> WorkerProcess:
         # pytest-cov would otherwise erase what earlier workers measured.
         extra = ["--cov-append"] * bool(self.config.getoption("cov_source", None))
-        basetemp = self.config._tmp_path_factory.mktemp("machine")  # type: ignore[attr-defined]
         arguments = [*extra, *self.config.invocation_params.args]
-        return WorkerProcess(self.config, Session(arguments, files, basetemp, simulated, only))
+        xdist = getattr(self.config, "workerinput", None)
+        session = Session(arguments, files, self.folders.mktemp("worker"), xdist, simulated, only)
+        return WorkerProcess(self.config, session)
 
     def forker(self, simulated: bool) -> WorkerProcess | None:
         if simulated not in self.forkers:
@@ -119,16 +60,17 @@ class Runner:
                 self.forkers[simulated] = None
         return self.forkers[simulated]
 
-    def execute(self, item: pytest.Item, job: Job) -> int:
-        simulated = job.machine is not None
+    def execute(self, item: pytest.Item, job: Job) -> int | None:
+        simulated, timeout = job.machine is not None, item.stash.get(TIMEOUT, math.inf)
         if forker := self.forker(simulated):
-            return forker.run(job)
+            return forker.run(job, timeout)
         with contextlib.closing(self.start([str(item.path)], simulated, job)) as worker:
-            return worker.process.wait()
+            return worker.run(job, timeout)
 
     def reports_of(self, item: pytest.Item, job: Job, problem: str) -> list[pytest.TestReport]:
         """`problem` is what happened if the test did not reach its teardown."""
         reports: list[pytest.TestReport] = []
+        output: list[tuple[str, str]] = []
         for kind, value in job.results():
             if kind == "report":
                 reports.append(
@@ -150,39 +92,33 @@ class Runner:
                 )
             elif kind == "exit":
                 pytest.exit(*value)
-            else:
+            elif kind == "output":
+                output = value
+            elif kind == "problem":
                 problem = value
         if not reports or reports[-1].when != "teardown":
             reports.append(failure(item, problem))
+            reports[-1].sections = output
         return reports
 
-    def attempt(self, item: pytest.Item, given: object, options: object) -> list[pytest.TestReport]:
-        with tempfile.TemporaryDirectory(prefix="mrcudapy-") as folder:
-            try:
-                if given is ...:
-                    raise TypeError('name a machine, as in machine("hgx_h100")')
-                if given is None and options:
-                    raise TypeError("the real machine takes no faults")
-                job = Job(
-                    item.nodeid,
-                    machine_text(item, given),
-                    json.dumps(options, default=list),
-                    Path(folder),
-                )
-            except (TypeError, ValueError) as error:
-                return [failure(item, f"pytest.mark.machine: {error}")]
+    def attempt(self, item: pytest.Item) -> list[pytest.TestReport]:
+        try:
+            machine, options = machine_of(item)
+        except (TypeError, ValueError) as error:
+            return [failure(item, f"pytest.mark.machine: {error}")]
+        # Under pytest's own folder, which it clears even if this run is killed.
+        with tempfile.TemporaryDirectory(dir=self.folders.getbasetemp()) as folder:
+            job = Job(item.nodeid, machine, options, Path(folder), self.folders.mktemp("test"))
             try:
                 problem = fate(self.execute(item, job))
-            except (EOFError, OSError, pytest.fail.Exception) as error:  # The last is a timeout.
+            except (EOFError, OSError) as error:
                 self.close()
                 problem = str(error) or "the process that starts marked tests has died"
             return self.reports_of(item, job, problem)
 
-    def run(
-        self, item: pytest.Item, nextitem: pytest.Item | None, given: object, options: object
-    ) -> None:
+    def run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        reports = self.attempt(item, given, options)
+        reports = self.attempt(item)
         # Fixtures of unmarked tests, which were kept for this one.
         state = item.session._setupstate
         ending = pytest.CallInfo.from_call(lambda: state.teardown_exact(nextitem), "teardown")

@@ -1,13 +1,17 @@
 """A second pytest, on the simulated library, which forks once for each marked test.
 
 CUDA starts once in a process, so tests cannot share one. Forking after collection spares each test
-the imports. If those imports ask about GPUs, each test needs a whole worker of its own.
+the imports. If those imports ask about GPUs or start threads, neither of which survives a fork, each
+test needs a whole worker of its own.
 """
 
 import contextlib
+import ctypes
 import json
 import os
+import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Generator
@@ -16,7 +20,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import pytest
-from _pytest.terminal import TerminalReporter
+from _pytest.config import create_terminal_writer
 
 from mrcudapy.testing import library, machines
 from mrcudapy.testing.jobs import Job, Session
@@ -32,6 +36,11 @@ OVERRIDES: dict[str, object] = {
     "log_file": os.devnull,
     "report_log": None,
 }
+
+
+def end_with_parent() -> None:
+    set_parent_death_signal = 1
+    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
 
 
 def leave() -> NoReturn:
@@ -74,11 +83,8 @@ class Worker:
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
         self.config = config = session.config
-        if config.pluginmanager.has_plugin("terminalreporter"):
-            config.pluginmanager.unregister(name="terminalreporter")
-            silent = TerminalReporter(config, Path(os.devnull).open("w"))  # noqa: SIM115
-            config.pluginmanager.register(silent, "terminalreporter")
-            silent.pytest_sessionstart(session)
+        if reporter := config.pluginmanager.get_plugin("terminalreporter"):
+            reporter._tw = create_terminal_writer(config, Path(os.devnull).open("w"))  # noqa: SIM115
         return (yield)
 
     def pytest_internalerror(self, excrepr: object) -> None:
@@ -112,8 +118,13 @@ class Worker:
 
     def run(self, job: Job) -> NoReturn:
         self.job = job
+        job.record("started", None)
+        self.config._tmp_path_factory._basetemp = job.basetemp  # type: ignore[attr-defined]
+        if self.session.workerinput is not None:
+            self.config.workerinput = self.session.workerinput  # type: ignore[attr-defined]
+        item = self.items.get(job.nodeid)
         try:
-            if item := self.items.get(job.nodeid):
+            if item:
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
             else:
                 why = self.refusal or "\n".join(self.problems) or "Its id must be the same there."
@@ -122,7 +133,18 @@ class Worker:
             job.record("exit", (stop.msg, stop.returncode))
         except BaseException:
             job.record("problem", traceback.format_exc())
-        leave()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            if item:  # Its fixtures are still up if it was interrupted.
+                item.session._setupstate.teardown_exact(None)
+        finally:
+            leave()
+
+    def record_last_words(self, job: Job) -> None:
+        """What a test printed before it crashed is still in the files that we share with it."""
+        if capture := self.config.pluginmanager.get_plugin("capturemanager"):
+            printed = zip(("stdout", "stderr"), capture.read_global_capture(), strict=True)
+            job.record("output", [(f"Captured {name}", text) for name, text in printed if text])
 
     def asked_about_gpus(self) -> bool:
         if self.session.simulated:
@@ -133,24 +155,29 @@ class Worker:
     def pytest_runtestloop(self) -> NoReturn:
         if self.session.only is not None:
             self.run(self.session.only)
-        self.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]  # Once, not in each fork.
-        self.connection.send(not self.asked_about_gpus())
-        with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
+        self.connection.send(not self.asked_about_gpus() and threading.active_count() == 1)
+        on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        with contextlib.suppress(EOFError, OSError):
             while True:
                 job = self.connection.recv()
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore", DeprecationWarning)  # About libraries' threads.
                     pid = os.fork()
                 if pid == 0:
+                    end_with_parent()
+                    signal.signal(signal.SIGINT, on_ctrl_c)
                     self.connection.close()
                     self.enter_machine(job)
                     self.run(job)
                 self.connection.send(pid)
-                self.connection.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+                self.record_last_words(job)
+                self.connection.send(status)
         leave()
 
 
 def main(descriptor: int) -> None:
+    end_with_parent()
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     worker = Worker(connection.recv(), connection)

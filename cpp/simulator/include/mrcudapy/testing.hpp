@@ -18,36 +18,36 @@ namespace mrcudapy::testing {
 /// Changes to a machine. Each list holds GPUs as `nvidia-smi` numbers them.
 struct Faults {
     /// Fallen off the bus.
-    std::vector<int> lost;
+    std::vector<int> lost = {};
     /// Another job uses most of their memory.
-    std::vector<int> busy;
+    std::vector<int> busy = {};
     /// With uncorrected ECC errors.
-    std::vector<int> ecc_errors;
+    std::vector<int> ecc_errors = {};
     /// The driver asks for a reset.
-    std::vector<int> needs_reset;
+    std::vector<int> needs_reset = {};
     /// With a stuck bit, which only a self-test finds.
-    std::vector<int> bad_memory;
+    std::vector<int> bad_memory = {};
     /// Held back by heat.
-    std::vector<int> overheated;
+    std::vector<int> overheated = {};
     /// On four PCIe lanes.
-    std::vector<int> narrow_pcie;
+    std::vector<int> narrow_pcie = {};
     /// With one NVLink down.
-    std::vector<int> nvlink_down;
+    std::vector<int> nvlink_down = {};
     /// In the prohibited compute mode.
-    std::vector<int> prohibited;
+    std::vector<int> prohibited = {};
     /// Starting CUDA or NVML never ends.
     bool hung = false;
 
     // The rest cannot change once the machine is in use.
 
     /// Keeps the first so many GPUs, or repeats the only one.
-    std::optional<int> gpus;
+    std::optional<int> gpus = std::nullopt;
     /// Makes every GPU this model, such as "a100".
-    std::optional<std::string> model;
+    std::optional<std::string> model = std::nullopt;
     /// Such as "535" or "535.54.03". The CUDA version follows it.
-    std::optional<std::string> driver;
+    std::optional<std::string> driver = std::nullopt;
     /// A value for CUDA_VISIBLE_DEVICES.
-    std::optional<std::string> mask;
+    std::optional<std::string> mask = std::nullopt;
     /// A kernel with no stand-in does nothing, where it would throw.
     bool skip_kernels = false;
 };
