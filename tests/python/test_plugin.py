@@ -310,6 +310,7 @@ def test_marked_tests_inherit_nothing_from_earlier_ones(project):
         def test_later(tmp_path_factory, worker_id):
             assert (worker_id, "FORCE_CPU" in os.environ) == ("gw0", False)
             tmp_path_factory.mktemp("data", numbered=False)
+            __import__("warnings").warn("mine", type("Local", (Warning,), {}))
     """
     assert all_passed(project(code, "-n1")[0], 4)
 

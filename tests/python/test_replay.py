@@ -211,7 +211,7 @@ def link_fault(kind, effect, to=1):
 @pytest.mark.parametrize(
     ("flag", "fault"),
     [
-        ("--deep", {"gpus": [{"model": "t4", "stuck_bit": 9}]}),
+        ("--deep", {"gpus": [{"model": "t4", "stuck_bit": 1000}]}),
         ("--deep", {"gpus": [{"model": "t4", "bad_multiprocessor": 7}]}),
         ("--deep", {"gpus": [{"model": "t4"}]} | link_fault("upload", "corrupt", 0)),
         ("--verify", link_fault("copy", "corrupt")),
@@ -237,7 +237,7 @@ def test_what_cannot_be_replayed_is_named():
     assert "probes that did not finish" in machines.describe(failed, {})["filled_in"].lower()
     silent = json.loads(h100.to_json()) | {"gpus": []}
     silent["peers"] = {key: [] for key in json.loads(h100.to_json())["peers"]}
-    silent["evidence"] = {"helper_problem": "no answer in 1 s"}
+    silent["evidence"] |= {"helper_problem": "no answer in 1 s"}
     assert "the fault `hung`" in machines.describe(silent, {})["filled_in"]
 
 

@@ -196,7 +196,6 @@ def test_the_other_options():
     assert mr.self_test(machine.gpus[1], 0).mismatches
 
 
-@pytest.mark.machine("h100", hung=True)
 def test_a_fault_that_the_gpu_cannot_have_is_refused():
     assert "has no NVLink" in run_command("simulate", "t4", "--nvlink-down", 0, status=125).stderr
 
@@ -219,6 +218,7 @@ except RuntimeError as error: print(error)"""
     assert "LD_LIBRARY_PATH" in run_command(*leaving, "-c", code).stdout
 
 
+@pytest.mark.machine("h100", hung=True)
 def test_a_hung_driver():
     assert [finding.id for finding in mr.diagnose(mr.capture(1)).findings] == ["no_answer"]
 

@@ -1,9 +1,9 @@
 """In pytest's own process: has a worker run each marked test, and reports what it did."""
 
-import builtins
 import contextlib
 import math
 import signal
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -79,8 +79,9 @@ class Runner:
                 if isinstance(reports[-1].longrepr, list):  # A skip's place and reason.
                     reports[-1].longrepr = tuple(reports[-1].longrepr)
             elif kind == "warning":
-                name, text, file, line = value
-                category = getattr(builtins, name, None) or type(name, (Warning,), {})
+                module, name, text, file, line = value
+                # xdist imports the class by its name, so it must be a real one.
+                category = getattr(sys.modules.get(module), name, Warning)
                 message = warnings.WarningMessage(text, category, file, line)
                 item.ihook.pytest_warning_recorded.call_historic(
                     kwargs={

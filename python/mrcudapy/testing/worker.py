@@ -1,8 +1,8 @@
 """A second pytest, on the simulated library, which forks once for each marked test.
 
 CUDA starts once in a process, so tests cannot share one. Forking after collection spares each test
-the imports. If those imports ask about GPUs or start threads, neither of which survives a fork, each
-test needs a whole worker of its own.
+the imports. If those imports ask about GPUs or start threads, neither of which survives a fork,
+each test needs a whole worker of its own.
 """
 
 import contextlib
@@ -111,9 +111,9 @@ class Worker:
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
         if self.job is not None:
-            kind, where = warning_message.category, warning_message
+            kind, it = warning_message.category, warning_message
             self.job.record(
-                "warning", (kind.__name__, str(where.message), where.filename, where.lineno)
+                "warning", (kind.__module__, kind.__name__, str(it.message), it.filename, it.lineno)
             )
 
     def run(self, job: Job) -> NoReturn:
