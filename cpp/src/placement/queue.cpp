@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ranges>
 
 #include "base/identifiers.hpp"
 #include "base/text.hpp"
@@ -137,8 +138,8 @@ std::vector<Waiter> Line::met() const {
 }
 
 std::optional<Waiter> Line::claimant(const std::string& uuid) const {
-    for (auto ticket = tickets_.rbegin(); ticket != tickets_.rend(); ++ticket) {
-        if (const auto found = claims(*ticket, uuid) ? waiter(*ticket) : std::nullopt) return found;
+    for (const auto ticket : std::views::reverse(tickets_)) {
+        if (const auto found = claims(ticket, uuid) ? waiter(ticket) : std::nullopt) return found;
     }
     return std::nullopt;
 }
