@@ -15,13 +15,26 @@ suppress_warnings = ["autoapi.python_import_resolution"]
 autoapi_root = "api"
 autoapi_add_toctree_entry = False
 autoapi_member_order = "groupwise"
-autoapi_options = ["members", "undoc-members", "imported-members", "show-inheritance"]
+autoapi_options = [
+    "members",
+    "undoc-members",
+    "imported-members",
+    "special-members",
+    "show-inheritance",
+]
+autoapi_python_class_content = "both"
 
 
-def skip_modules(app: Sphinx, kind: str, *_: object) -> bool | None:
-    """Only the packages are public. Their modules' names may change."""
-    return True if kind == "module" else None
+SPECIAL = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
+
+
+def skip(app: Sphinx, kind: str, name: str, *_: object) -> bool | None:
+    """Only the packages are public, because their modules' names may change."""
+    last = name.rpartition(".")[2]
+    if kind == "module":
+        return True
+    return True if last.startswith("__") and last not in SPECIAL else None
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("autoapi-skip-member", skip_modules)
+    app.connect("autoapi-skip-member", skip)

@@ -48,7 +48,7 @@ def test_the_report(simulate):
     for part in [
         "1 of 1 pair over NV18",
         "5 x NVIDIA H100 80GB HBM3: hidden by",
-        "position 7: the GPU has fallen",
+        "position 7 in nvidia-smi's order: the GPU has fallen",
         "'9' is out of range",
     ]:
         assert part in output

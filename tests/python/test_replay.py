@@ -225,7 +225,9 @@ def test_what_a_probe_found_is_found_again(tmp_path, flag, fault):
         machine = mr.Machine.load(saved)
         if report := [] if machine.peer_report is None else machine.peer_report.checks:
             return [(each.copy, each.kernel_read, each.kernel_write) for each in report]
-        return {(each.test, each.multiprocessor) for each in machine.gpus[0].self_test.mismatches}
+        # A stuck bit may show in a download too, by the luck of the pattern.
+        wrong = machine.gpus[0].self_test.mismatches
+        return {(each.test, each.multiprocessor) for each in wrong if each.test != "download"}
 
     first = found(json.dumps({"base": "driver_525"} | fault), tmp_path / "first.json")
     assert found(tmp_path / "first.json", tmp_path / "again.json") == first

@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import sys
 import pytest
 
 import mrcudapy as mr
+from mrcudapy import cluster
 from support import changed_gpus, run_command, run_python
 
 
@@ -123,6 +125,24 @@ def test_rich_is_loaded_only_to_print():
         (lambda: mr.Requirements(count="2"), "count must be an int"),
         (lambda: mr.Requirements(min_compute_capability=8.0), "min_compute_capability"),
         (lambda: mr.Requirements(cuda_version="12.4"), "cuda_version"),
+        (
+            lambda: mr.lease(min_free_memory=20e9),
+            r"^lease\(\) has no argument 'min_free_memory'. It takes \(need: Requirements",
+        ),
+        (lambda: mr.lease(timeout=None), r"^lease\(\) cannot take \(timeout=None\)"),
+        (
+            lambda: mr.Requirements(2, 20),
+            r"^Requirements\(\) cannot take \(int, int\). It takes \(count: int = 1, \*",
+        ),
+        (
+            lambda: mr.Machine.example("h100").save([]),
+            r"^save\(\) cannot take \(list\). It takes \(path",
+        ),
+        (lambda: mr.DeviceArray.empty(3), r"^empty\(\) cannot take \(int\)"),
+        (lambda: mr.DeviceInfo("a\nb"), r"It takes \(\) or \(other: DeviceInfo\) or"),
+        (lambda: setattr(mr.DeviceInfo(), "computeMajor", []), "this property takes int, not list"),
+        (lambda: cluster.compare(["node.json"]), "load_all"),
+        (lambda: cluster.compare([], max_age="1h"), "max_age is a number of seconds"),
     ],
 )
 def test_a_wrong_type_gets_one_line(call, advice):
@@ -182,3 +202,62 @@ def test_no_line_is_wider_than_the_terminal(simulate, machine, width):
     for command in ([], ["topo"], ["doctor"], ["show", 0]):
         lines = run_command(*command, COLUMNS=str(width)).stdout.splitlines()
         assert 0 < max(map(len, lines)) <= width
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("pyhton", "not on PATH"),
+        ("job", "write ./job"),
+        ("./gone", "no such file"),
+        ("/", "a folder"),
+    ],
+)
+def test_a_command_that_is_not_found_says_so(tmp_path, name, cause):
+    os.chdir(tmp_path)
+    (tmp_path / "job").touch(0o755)
+    assert cause in run_command("run", "--", name, status=125).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "flag"), [("run", 125, "--wait"), ("doctor", 2, "--deep")]
+)
+def test_an_unknown_flag_gets_its_own_commands_usage(command, status, flag):
+    usage = run_command(command, "--bogus", status=status).stderr
+    assert (f"[{flag}" in usage, "--cmake-dir" in usage) == (True, False)
+
+
+@pytest.mark.machine("hgx_h100", lost=[3], ecc_errors=[1, 5], prohibited=[2])
+def test_a_gpu_whose_number_is_not_nvidia_smis_is_named_by_both():
+    first, second = (fault.cause for gpu in mr.scan().visible for fault in gpu.faults)
+    assert first.startswith("GPU 1 (NVIDIA H100 80GB HBM3) ")
+    assert second.startswith("GPU 4 (NVIDIA H100 80GB HBM3, number 5 in nvidia-smi) ")
+    report = run_command(COLUMNS="200").stdout
+    assert "position 3 in nvidia-smi's order: the GPU has fallen" in report
+    assert "GPU 2 is in the prohibited compute mode" in report
+
+
+@pytest.mark.machine("h100", lost=[0])
+def test_a_lost_gpu_is_reported_once():
+    assert run_command(COLUMNS="200").stdout.count("fallen off") == 1
+
+
+@pytest.mark.machine("hgx_h100", prohibited=[2])
+def test_a_gpu_that_fails_by_itself_takes_a_line_for_each_kind_of_access():
+    output = run_command("verify", status=1, COLUMNS="400").stdout
+    faults = [line for line in output.splitlines() if line.startswith("fault")]
+    assert 0 < len(faults) <= 3
+    assert all("15 directions" in line for line in faults)
+
+
+@pytest.mark.machine("hgx_h100")
+def test_too_few_visible_gpus_is_said_plainly():
+    refusal = run_command("pick", "-n", 3, status=1, CUDA_VISIBLE_DEVICES="0,1").stderr
+    assert "3 GPUs wanted, but 2 of 8 fit, and only 2 are visible" in refusal
+
+
+def test_a_wrapped_finding_keeps_its_indent(tmp_path):
+    machine = mr.Machine.example("h100")
+    machine.with_results(failures={machine.gpus[0].uuid: "word " * 30}).save(tmp_path / "a.json")
+    lines = run_command("fleet", tmp_path, status=1).stdout.split("\n\n")[0].splitlines()
+    assert (len(lines) > 3, [line for line in lines[1:] if line[0] != " "]) == (True, [])

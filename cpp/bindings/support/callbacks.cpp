@@ -2,32 +2,33 @@
 
 #include "support/gil.hpp"
 
+/// glibc's. An older libstdc++, such as Anaconda's, runs a thread_local's destructor later than
+/// this does, when Python has already forgotten the thread.
+extern "C" int at_thread_exit(void (*run)(void*), void* argument,
+                              void* in_library) __asm__("__cxa_thread_atexit_impl");
+
 namespace mrcudapy::bindings {
 namespace {
 
 constexpr int out_of_memory = 2;
 
+void end_thread_state(void* state) {
+    if (Py_IsInitialized() == 0) return;
+    take_gil_or_park([state] {
+        PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+        PyGILState_Release(PyGILState_UNLOCKED);
+    });
+}
+
 /// Gives a pool's thread one Python thread state for its whole life, so that threading.local and
 /// other libraries' current streams last from job to job.
-class LastingThreadState {
-public:
-    LastingThreadState() {
-        take_gil_or_park([] { PyGILState_Ensure(); });
-        state_ = PyEval_SaveThread();
-    }
-    ~LastingThreadState() {
-        if (Py_IsInitialized() == 0) return;
-        take_gil_or_park([this] {
-            PyEval_RestoreThread(state_);
-            PyGILState_Release(PyGILState_UNLOCKED);
-        });
-    }
-    LastingThreadState(const LastingThreadState&) = delete;
-    LastingThreadState& operator=(const LastingThreadState&) = delete;
-
-private:
-    PyThreadState* state_;
-};
+void keep_thread_state() {
+    static thread_local bool kept = false;
+    if (std::exchange(kept, true)) return;
+    take_gil_or_park([] { PyGILState_Ensure(); });
+    at_thread_exit(end_thread_state, PyEval_SaveThread(),
+                   reinterpret_cast<void*>(end_thread_state));
+}
 
 /// Throws `exception` as the C++ error that it stands for, by which the pool judges a failed tile.
 [[noreturn]] void throw_as_cpp(const py::object& exception) {
@@ -56,7 +57,7 @@ SharedObject share_callable(const py::object& function) {
 void call_on_worker(const SharedObject& function, const std::function<py::tuple()>& arguments,
                     const std::function<void(py::object)>& keep) {
     if (Py_IsInitialized() == 0) throw std::runtime_error("Python is shutting down");
-    static thread_local const LastingThreadState lasting;
+    keep_thread_state();
     const Gil gil;
     try {
         py::tuple values = arguments();

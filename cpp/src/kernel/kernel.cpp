@@ -144,7 +144,7 @@ void Kernel::cover(std::uint64_t n, std::span<const KernelArg> args) const {
     }
     if (blocks > std::numeric_limits<int>::max()) {
         throw std::overflow_error(cat(n, " threads need more than 2^31 - 1 blocks of ", block,
-                                      ". Raise default.thread.num"));
+                                      ". Raise default_thread_num"));
     }
     launch(args, {.grid = {static_cast<unsigned>(blocks)}, .block = Dim3{block}});
 }

@@ -68,8 +68,12 @@ std::optional<double> Gpu::peak_fp64_tflops() const {
 bool Gpu::operator==(const Gpu& other) const { return saved_fields_equal(*this, other); }
 
 std::string to_string(const Gpu& gpu) {
-    return printable(
-        cat(gpu.ordinal ? cat("GPU ", *gpu.ordinal) : gpu.uuid.substr(0, 12), " (", gpu.name, ")"));
+    // Or a reader would reset the wrong card.
+    const bool renumbered =
+        gpu.ordinal && gpu.index && gpu.index != gpu.ordinal && !gpu.parent_uuid;
+    return printable(cat(gpu.ordinal ? cat("GPU ", *gpu.ordinal) : gpu.uuid.substr(0, 12), " (",
+                         gpu.name, renumbered ? cat(", number ", *gpu.index, " in nvidia-smi") : "",
+                         ")"));
 }
 
 }  // namespace mrcudapy

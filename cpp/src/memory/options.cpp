@@ -76,7 +76,7 @@ Options::Options(const OptionChanges& changes) : changes_(changes) {
     require_one_of("default.index.type", changes.default_index_type,
                    {int32, int64, uint32, uint64});
     if (const int threads = changes.default_thread_num.value_or(1); threads < 1 || threads > 1024) {
-        throw std::invalid_argument(cat("default.thread.num must be 1 to 1024, not ", threads));
+        throw std::invalid_argument(cat("default_thread_num must be 1 to 1024, not ", threads));
     }
 }
 

@@ -166,6 +166,9 @@ bool waiting_can_help(const Requirements& need, Machine machine) {
             cat("the machine has only ", present, machine.failed.empty() ? "" : " that work");
     } else {
         message += cat(fit, " of ", machine.gpus.size(), fit == 1 ? " fits" : " fit");
+        const auto visible = std::ssize(machine.visible());
+        if (visible > 0 && visible < need.count && std::cmp_less_equal(fit, visible))
+            message += cat(", and only ", visible, visible == 1 ? " is" : " are", " visible");
     }
     if (machine.gpus.empty()) message += ". `mrcudapy doctor` says why there are none";
     for (const Gpu& gpu : machine.gpus) {

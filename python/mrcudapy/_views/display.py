@@ -8,13 +8,13 @@ from rich.console import Console, RenderableType
 from mrcudapy import Diagnosis, Machine, PeerMatrix
 from mrcudapy._views.diagnosis import diagnosis_view
 from mrcudapy._views.machine import machine_view
-from mrcudapy._views.parts import heading, rendered, text
+from mrcudapy._views.parts import UNWRAPPED, heading, rendered, text
 from mrcudapy._views.peers import peers_view
 
 Record = Machine | PeerMatrix | Diagnosis
 
-COLUMNS = 100
-HTML = '<pre style="line-height:1.25">{code}</pre>'
+GRID_COLUMNS = 100
+HTML = '<pre style="line-height:1.25; white-space:pre-wrap">{code}</pre>'
 
 
 class AsciiSink(io.StringIO):
@@ -27,7 +27,7 @@ def paper() -> Console:
     """The same text for the same record, whatever terminal the program has."""
     return Console(
         file=AsciiSink(),
-        width=COLUMNS,
+        width=UNWRAPPED,
         color_system=None,
         force_jupyter=False,
         record=True,
@@ -36,7 +36,7 @@ def paper() -> Console:
 
 def view(record: Record, console: Console) -> Iterator[RenderableType]:
     if isinstance(record, PeerMatrix):
-        yield from peers_view(record, COLUMNS)
+        yield from peers_view(record, GRID_COLUMNS)
     elif isinstance(record, Diagnosis):
         yield from diagnosis_view(record)
     else:

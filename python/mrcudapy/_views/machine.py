@@ -6,7 +6,7 @@ from rich.console import ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mrcudapy import Gpu, GpuStatus, LeaseHolder, Machine
+from mrcudapy import ComputeMode, Gpu, GpuStatus, LeaseHolder, Machine
 from mrcudapy._views.parts import labelled, table, text
 from mrcudapy._views.peers import links_summary
 from mrcudapy._views.words import size, version
@@ -83,14 +83,22 @@ def remarks(
         for (name, reason), gpus in hidden.items()
     ]
     rows += [
-        (text("failed", "bold red"), text(f"position {gpu.position}: {gpu.error}"))
-        for gpu in machine.failed
+        (
+            text("failed", "bold red"),
+            text(f"position {gpu.position} in nvidia-smi's order: {gpu.error}"),
+        )
+        for gpu in (machine.failed if machine.gpus else [])  # Or the diagnosis stands in its place.
     ]
     rows += [
         (text("sick", "bold red"), text(f"{fault.cause}: {fault.evidence} [{fault.id}]"))
         for gpu in machine.gpus
         if gpu.parent_uuid is None
         for fault in gpu.faults
+    ]
+    rows += [
+        (text("closed", "yellow"), text(f"GPU {gpu.ordinal} is in the prohibited compute mode"))
+        for gpu in machine.visible
+        if gpu.compute_mode is ComputeMode.PROHIBITED
     ]
     for gpu in machine.visible:
         if holders := ", ".join(map(holder_text, holders_of(gpu))):

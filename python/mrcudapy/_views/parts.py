@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from mrcudapy import Machine
 from mrcudapy._views.words import counted, printable, ranges, version
+
+UNWRAPPED = 10_000
+"""The width of a pipe or a file, in which grep must find each finding on one line."""
 
 
 def rendered(console: Console, parts: Iterable[RenderableType]) -> str:
@@ -33,6 +37,11 @@ def table(*headings: str) -> Table:
             overflow="fold",
         )
     return result
+
+
+def indented(line: Text) -> Padding:
+    """Also where it wraps."""
+    return Padding.indent(line, 2)
 
 
 def labelled(rows: Iterable[tuple[Text, Text]]) -> Table:

@@ -61,8 +61,8 @@ def links_summary(peers: PeerMatrix) -> Text:
 
 def peers_view(peers: PeerMatrix, columns: int) -> Iterator[RenderableType]:
     count = len(peers)
-    if count == 0:
-        yield text("No GPU is visible.")
+    if count < 2:
+        yield text("One GPU has no peers." if count else "No GPU is visible.")
         return
     if count > MOST_DRAWN:
         yield links_summary(peers)
@@ -83,8 +83,7 @@ def peers_view(peers: PeerMatrix, columns: int) -> Iterator[RenderableType]:
             name,
             text(meaning + ("" if link.access else ", no peer access"), "dim"),
         )
-    if legend:
-        yield from ("", labelled(legend.values()), "", links_summary(peers))
+    yield from ("", labelled(legend.values()), "", links_summary(peers))
     groups = [group for group in cliques_of(peers) or [] if len(group) > 2]
     if groups and len(groups) <= 16:
         listed = " | ".join(ranges(peers.ordinals[i] for i in group) for group in groups)

@@ -9,6 +9,16 @@ from pathlib import Path
 from typing import NoReturn
 
 
+def why_not_found(name: str) -> str:
+    if "/" not in name:
+        return "it is not on PATH" + f". For the file here, write ./{name}" * os.path.isfile(name)  # noqa: PTH113
+    if os.path.isdir(name):  # noqa: PTH112 (These take a name of any length.)
+        return "it is a folder"
+    if os.access(name, os.F_OK):
+        return "it lacks the execute permission, which chmod +x gives"
+    return "there is no such file"
+
+
 def script_problem(path: str) -> str | None:
     """Why the kernel would refuse this script. Its own errors name the wrong cause."""
     try:
@@ -40,10 +50,7 @@ class Job:
         path = shutil.which(self.words[0])
         name = self.words[0]
         if path is None:
-            why = ": it lacks the execute permission, which chmod +x gives" * (
-                "/" in name and Path(name).is_file()
-            )
-            raise ValueError(f"{name!r} is not a program that can be run{why}")
+            raise ValueError(f"{name!r} is not a program that can be run: {why_not_found(name)}")
         if problem := script_problem(path):
             raise ValueError(f"{name!r} cannot be run: {problem}")
         self.path = path

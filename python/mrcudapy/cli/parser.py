@@ -247,9 +247,7 @@ def hint(parser: argparse.ArgumentParser, args: argparse.Namespace, word: str) -
         return ". Put -- before the command" if args.command == "simulate" else ""
     import difflib
 
-    commands = next(a.choices for a in parser._actions if isinstance(a.choices, dict))
-    flags = commands.get(args.command, parser)._option_string_actions
-    nearest = difflib.get_close_matches(word.split("=")[0], flags, 1)
+    nearest = difflib.get_close_matches(word.split("=")[0], parser._option_string_actions, 1)
     return f". Did you mean {nearest[0]}?" if nearest else ""
 
 
@@ -263,8 +261,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if args.command == "simulate":
         args.program = words[end + 1 :]
     args.command = args.command or "report"
-    if args.command in BECOME_A_JOB:
-        parser.prog += f" {args.command}"
+    commands = next(a.choices for a in parser._actions if isinstance(a.choices, dict))
+    parser = commands.get(args.command, parser)  # Its usage is the one to show.
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint(parser, args, unknown[0])}")
     given = [value for value in (args.source, args.example) if value is not None]

@@ -6,10 +6,7 @@ import sys
 
 from rich.console import Console, RenderableType
 
-from mrcudapy._views.parts import rendered
-
-UNWRAPPED = 10_000
-"""The width of a pipe or a file, in which grep must find each finding on one line."""
+from mrcudapy._views.parts import UNWRAPPED, rendered
 
 
 class RaisingConsole(Console):

@@ -87,6 +87,8 @@ def compare(
     Raises:
         ValueError: If `max_age` is negative.
     """
+    if isinstance(max_age, str):
+        raise TypeError(f"max_age is a number of seconds, not {max_age!r}")
     if max_age is not None and not max_age >= 0:
         raise ValueError(f"max_age must not be negative: {max_age}")
     if isinstance(expect, str):
@@ -96,8 +98,10 @@ def compare(
     for machine in machines:
         if isinstance(machine, NodeError):
             errors.append(machine)
-        else:
+        elif isinstance(machine, Machine):
             nodes.append(profile(machine))
+        else:
+            raise TypeError(f"compare takes Machines, not {machine!r}. load_all() reads files")
     norms = (
         norms_for(nodes)
         if baseline is None

@@ -5,7 +5,7 @@ import argparse
 from rich.table import Table
 
 from mrcudapy import Figure, Machine, Measurement, scan
-from mrcudapy._views.parts import gpu_names, heading, table, text
+from mrcudapy._views.parts import gpu_names, heading, labelled, table, text
 from mrcudapy.cli.absence import diagnosis_of, explain_absence
 from mrcudapy.cli.output import print_json
 from mrcudapy.cli.probing import measure_all
@@ -102,5 +102,5 @@ def run(args: argparse.Namespace) -> int:
         elif results:
             draw_several(machine, results)
         for reason in [] if machine.live else failures.values():
-            show("", text("failed  ", "bold red") + text(reason))
+            show("", labelled([(text("failed", "bold red"), text(reason))]))
     return 0 if results and not failures else 1

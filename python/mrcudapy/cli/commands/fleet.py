@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from mrcudapy import Machine
-from mrcudapy._views.parts import text
+from mrcudapy._views.parts import indented, text
 from mrcudapy._views.words import counted
 from mrcudapy.cli.output import print_json, tell
 from mrcudapy.cli.terminal import show
@@ -25,8 +25,8 @@ def draw(comparison: Comparison) -> None:
             + text(f"  {group.summary}", "bold")
         )
         show(
-            text(f"  {shown}", "dim"),
-            *(text(f"  {each.detail}", "yellow") for each in group.differences),
+            indented(text(shown, "dim")),
+            *(indented(text(each.detail, "yellow")) for each in group.differences),
             "",
         )
     for error in comparison.errors:

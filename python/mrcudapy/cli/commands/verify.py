@@ -41,6 +41,11 @@ def heat(check: PeerCheck, fastest: float) -> Text:
     return text(label, HEAT[max(0, min(int(rate / fastest * len(HEAT)), len(HEAT) - 1))])
 
 
+def some_of(pairs: list[str]) -> str:
+    """The grid shows them all."""
+    return ", ".join(pairs) if len(pairs) <= 4 else f"{len(pairs)} directions"
+
+
 def draw(machine: Machine, report: PeerReport) -> None:
     ordinals = {gpu.uuid: gpu.ordinal for gpu in machine.visible}
     names = [ordinals.get(uuid, "?") for uuid in report.uuids]
@@ -73,7 +78,7 @@ def draw(machine: Machine, report: PeerReport) -> None:
     if faults:
         show(
             labelled(
-                (text("fault", "bold red"), text(f"{', '.join(pairs)}: {problem}"))
+                (text("fault", "bold red"), text(f"{some_of(pairs)}: {problem}"))
                 for problem, pairs in faults.items()
             )
         )
