@@ -22,7 +22,8 @@ def differences(a, b, place=""):
     if isinstance(a, dict) and isinstance(b, dict):
         return [
             each
-            for key in (a.keys() | b.keys()) - {"reason"}  # NVML's code for a missing reading.
+            # NVML's code for a missing reading, and an Xid's age, are not facts of the machine.
+            for key in (a.keys() | b.keys()) - {"reason", "age_s"}
             for each in differences(a.get(key), b.get(key), f"{place}.{key}")
         ]
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):

@@ -18,7 +18,12 @@ namespace mrcudapy::detail {
 struct Channel {
     static constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
 
-    std::array<OwnedStream, 2> streams{make_stream(), make_stream()};
+    // Not in braces, where GCC 11 would leak the first stream if the second failed.
+    Channel() {
+        for (OwnedStream& each : streams) each = make_stream();
+    }
+
+    std::array<OwnedStream, 2> streams;
     PinnedMemory pinned = make_pinned(2 * chunk_bytes);
 
     cudaStream_t stream(std::size_t slot) const { return streams[slot].get(); }
