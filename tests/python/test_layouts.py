@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import warnings
 
 import pytest
@@ -39,7 +40,7 @@ def test_numa_never_outranks_a_link(simulate):
 def test_cards_of_one_name_are_numbered_as_cuda_numbers_them(simulate):
     simulate("same_name_other_clocks")
     fastest, slowest = run_python(LIST_DEVICES).split()
-    job = ["--", "printenv", "CUDA_VISIBLE_DEVICES"]
+    job = ["--", sys.executable, "-c", "import os; print(os.environ['CUDA_VISIBLE_DEVICES'])"]
     with mr.lease() as held:
         assert held.gpus[0].uuid == fastest
         assert run_command("run", "--indices", *job).stdout == "1\n"
