@@ -128,7 +128,7 @@ def test_what_it_could_not_watch_is_listed(simulate):
     [
         ({"sleep": 99}, "no answer"),
         ({"error": 719}, "719"),
-        ({"signal": 11}, "signal|crash"),
+        ({"signal": 9}, "signal|crash"),
     ],
 )
 def test_a_hang_an_error_or_a_crash_is_in_the_result(simulate, fault, words):

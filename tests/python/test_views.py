@@ -242,12 +242,12 @@ def test_a_lost_gpu_is_reported_once():
     assert run_command(COLUMNS="200").stdout.count("fallen off") == 1
 
 
-@pytest.mark.machine("hgx_h100", prohibited=[2])
+@pytest.mark.machine("hgx_h100", gpus=3, prohibited=[2])
 def test_a_gpu_that_fails_by_itself_takes_a_line_for_each_kind_of_access():
     output = run_command("verify", status=1, COLUMNS="400").stdout
     faults = [line for line in output.splitlines() if line.startswith("fault")]
     assert 0 < len(faults) <= 3
-    assert all("15 directions" in line for line in faults)
+    assert all(" 5 directions" in line for line in faults)
 
 
 @pytest.mark.machine("hgx_h100")
