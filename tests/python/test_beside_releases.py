@@ -81,7 +81,8 @@ def test_the_release_reads_what_we_made_of_a_later_file(simulate, tmp_path):
 
 
 VALUES = """[
-    mr.capture(), mr.diagnose(), mr.Device(0), mr.getDeviceInfo(), mr.PeerMatrix(),
+    mr.Machine.load('node.json'), mr.diagnose(), mr.Device(0), mr.getDeviceInfo(),
+    mr.Machine.example("v100_cube_mesh").peers,
     mr.Requirements(2, idle=True), mr.Options(default_int="long"), mr.Kernel("", "k"),
     mr.Machine.example("hgx_h100").peers.link(0, 1), mr.SelectionError("none"),
 ]"""
@@ -89,6 +90,8 @@ VALUES = """[
 
 def test_pickles_cross_in_both_directions(simulate, tmp_path):
     simulate("mig")
+    os.chdir(tmp_path)
+    old("mr.capture().save('node.json')")  # The two simulators' readings differ.
     path, ours = tmp_path / "values.pickle", eval(VALUES)
     path.write_bytes(pickle.dumps(ours))
     seen = old(f"""
@@ -152,7 +155,10 @@ def test_the_simulator_catches_the_first_releases_ordering_faults(simulate, tmp_
         pytest.skip("only 0.1 has those faults")
     shutil.copy(f"{RELEASE}/build/simulator/libmrcudapy.so", tmp_path)
     (tmp_path / "libsimulator.so").symlink_to(SIMULATOR_DIR / "libmrcudapy-simulator.so")
-    code = """
+    (tmp_path / "libcuda.so.1").symlink_to(SIMULATOR_DIR / "libcuda.so.1")
+    code = f"""
+        import pathlib, support
+        support.SIMULATOR_DIR = pathlib.Path("{SIMULATOR_DIR}")
         from neighbours import Simulated
         from random_programs import stale_reads
         print(mr.__version__, len(stale_reads(0, [Simulated()], 600)) > 0)

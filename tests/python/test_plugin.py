@@ -115,7 +115,7 @@ def test_every_ending_is_reported(project):
 
         def test_crashes():
             print("its last words")
-            os.abort()
+            os.kill(os.getpid(), 9)
 
         def test_exits():
             os._exit(0)
@@ -140,7 +140,7 @@ def test_every_ending_is_reported(project):
         "test_errs": "in the fixture",
         "test_skips": "skipped not today",
         "test_xfails": "skipped",
-        "test_crashes": "killed by signal 6",
+        "test_crashes": "killed by signal 9",
         "test_exits": "ended early, with status 0",
         "test_hangs": "Timeout",
         "test_warns": "passed",
