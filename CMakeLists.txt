@@ -41,6 +41,8 @@ if(MRCUDAPY_SANITIZE)
   add_compile_options(-fsanitize=${MRCUDAPY_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${MRCUDAPY_SANITIZE})
 endif()
+# Or each assert would hold the path of the checkout.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # RUNPATH, not RPATH, so that LD_LIBRARY_PATH can name another build of the library.
 add_link_options(LINKER:--enable-new-dtags)
 
