@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -38,16 +39,18 @@ def test_cancel_stops_a_blocking_map(gpu, canceller):
         assert (done, pool.map(lambda _, n: n, [1])) == ([0, 1, 2, 3], [1])
 
 
-@pytest.fixture
-def reported(monkeypatch):
+@contextmanager
+def reports():
+    """Not a fixture, because pytest 8.0 sets its own hook between the setup and the test."""
     seen = []
-    monkeypatch.setattr(sys, "unraisablehook", lambda report: seen.append(report.exc_type))
-    return seen
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "unraisablehook", lambda report: seen.append(report.exc_type))
+        yield seen
 
 
 @pytest.mark.parametrize("dropped", ["before the error", "after it"])
 @pytest.mark.parametrize("kind", ["pool", "accel"])
-def test_an_error_that_nobody_waits_for_is_reported(gpu, reported, dropped, kind):
+def test_an_error_that_nobody_waits_for_is_reported_once(gpu, capfd, dropped, kind):
     go, failing = threading.Event(), threading.Event()
 
     def forget():
@@ -61,31 +64,34 @@ def test_an_error_that_nobody_waits_for_is_reported(gpu, reported, dropped, kind
 
         owner.launch(fail, False) if kind == "pool" else owner.devpool_launch(fail, None, 0)
 
-    forget()
-    go.set()
-    failing.wait()
-    wait_until(lambda: (gc.collect(), threads_named("mrcudapy-pool"))[1] == 0)
-    assert reported == [KeyError]
+    with reports() as reported:
+        forget()
+        go.set()
+        failing.wait()
+        wait_until(lambda: (gc.collect(), threads_named("mrcudapy-pool"))[1] == 0)
+    assert (reported, capfd.readouterr().err) == ([KeyError], "")
 
 
-def test_an_error_that_is_raised_is_not_also_reported(gpu, reported):
-    accel = mr.CUDAAccel()
-    accel.get_cuda_devpool().launch(lambda _: 1 / 0, blocking=False)
-    gc.collect()
-    with pytest.raises(ZeroDivisionError):
-        accel.devpool_wait()
-    del accel
-    gc.collect()
+def test_an_error_that_is_raised_is_not_also_reported(gpu):
+    with reports() as reported:
+        accel = mr.CUDAAccel()
+        accel.get_cuda_devpool().launch(lambda _: 1 / 0, blocking=False)
+        gc.collect()
+        with pytest.raises(ZeroDivisionError):
+            accel.devpool_wait()
+        del accel
+        gc.collect()
     assert reported == []
 
 
-def test_a_later_jobs_error_is_not_lost_behind_an_earlier_one(gpu, reported):
+def test_a_later_jobs_error_is_not_lost_behind_an_earlier_one(gpu, capfd):
     pool = mr.DevicePool([0], 3)
-    pool.launch(lambda _: 1 / 0, blocking=False)
-    pool.launch(lambda _: {}[0], blocking=False)
-    with pytest.raises(ZeroDivisionError):
-        pool.wait()
-    assert reported == [KeyError]
+    with reports() as reported:
+        pool.launch(lambda _: 1 / 0, blocking=False)
+        pool.launch(lambda _: {}[0], blocking=False)
+        with pytest.raises(ZeroDivisionError):
+            pool.wait()
+    assert (reported, capfd.readouterr().err) == ([KeyError], "")
 
 
 @pytest.mark.parametrize("call", ["launch", "wait"])

@@ -11,9 +11,8 @@ namespace {
 
 constexpr const char* box_key = "_unclaimed_error";
 
-struct Ticket : std::exception {
-    explicit Ticket(SharedObject weak) : box(std::move(weak)) {}
-
+/// Not a std::exception, which the pool would report a second time.
+struct Ticket {
     /// A weak reference.
     SharedObject box;
 };
@@ -63,7 +62,7 @@ DevicePool::Function boxing_errors(DevicePool::Function function, const py::hand
                 box.attr("error") = py::handle(error.exception.get());
             }
             drop_python(std::move(box));
-            throw Ticket(weak);
+            throw Ticket{weak};  // NOLINT(bugprone-std-exception-baseclass)
         }
     };
 }
