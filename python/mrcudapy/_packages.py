@@ -33,9 +33,11 @@ def module_paths(name: str) -> list[str]:
 
 def distribution_paths(name: str, known: list[str]) -> list[str]:
     """What pip installed under this name, outside the folders in `known`."""
+    if not name:  # Python 3.10 would take it to mean any package.
+        return []
     try:
         installed = metadata.distribution(name)
-    except (metadata.PackageNotFoundError, ValueError):
+    except metadata.PackageNotFoundError:
         return []
     paths: list[str] = []
     if '"editable": true' in (installed.read_text("direct_url.json") or ""):
