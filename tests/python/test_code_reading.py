@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -67,6 +68,8 @@ def test_each_kind_of_file(name, arguments, architectures):
 @pytest.mark.parametrize("target", ["sm_70", "sm_90a", "sm_100", "sm_100a"])
 def test_a_cubin_from_cuda_12(tmp_path, target):
     nvcc = pytest.importorskip("nvidia.cuda_nvcc")
+    if not metadata.version("nvidia-cuda-nvcc-cu12").startswith("12.9"):
+        pytest.skip("needs the ptxas of CUDA 12.9")
     text = f".version 8.8\n.target {target}\n.address_size 64\n.visible .entry k() {{ ret; }}"
     (tmp_path / "k.ptx").write_text(text)
     ptxas = f"{nvcc.__path__[0]}/bin/ptxas"
