@@ -112,6 +112,9 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
                                      cudaStreamCaptureStatus* captureStatus_out,
                                      unsigned long long* id_out, cudaGraph_t* graph_out,
                                      const cudaGraphNode_t** /*dependencies_out*/,
+#if CUDART_VERSION >= 13000
+                                     const cudaGraphEdgeData** /*edgeData_out*/,
+#endif
                                      size_t* /*numDependencies_out*/) {
     return in_context("cudaStreamGetCaptureInfo", [&](Gpu& gpu) {
         const auto queue = queue_of(stream, gpu);
