@@ -1,5 +1,6 @@
 #include <array>
 
+#include "device/naming.hpp"
 #include "os/helper_serve.hpp"
 #include "probe/measure_job.hpp"
 #include "probe/self_test_job.hpp"
@@ -15,5 +16,6 @@ int main(int argc, char** argv) {
         {"self_test", serve_self_test},
         {"verify", serve_verify},
     });
+    name_devices_by_uuid();
     return serve_helper({argv, static_cast<std::size_t>(argc)}, jobs);
 }

@@ -106,6 +106,17 @@ def test_a_bad_measurement_is_an_error(simulate, machine, gpu, error, message):
         mr.measure(mr.scan().visible[0], timeout=1 if "faults" in machine else 30)
 
 
+@pytest.mark.parametrize("call", ["cudaMalloc", "cudaHostAlloc", "cudaMemcpyAsync"])
+def test_a_probes_error_names_no_other_gpu(simulate, call):
+    simulate("hgx_h100", gpus=small("hgx_h100", count=3), faults=[{"call": call, "error": 719}])
+    gpu = mr.scan().visible[2]
+    with pytest.raises(mr.CudaError) as raised:
+        mr.measure(gpu)
+    for message in (str(raised.value), mr.self_test(gpu, 0).error):
+        assert gpu.uuid in message
+        assert "device 0" not in message
+
+
 def verdicts(report):
     return {
         (c.accessor, c.peer): (c.copy, c.kernel_read, c.kernel_write)

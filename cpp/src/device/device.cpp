@@ -3,9 +3,11 @@
 #include "mrcudapy/device.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "device/derived_facts.hpp"
 #include "device/device_param.hpp"
+#include "device/naming.hpp"
 #include "driver/cuda_error.hpp"
 #include "driver/runtime.hpp"
 
@@ -15,6 +17,8 @@ using namespace detail;
 using A = Attribute;
 
 namespace {
+
+std::atomic<bool> named_by_uuid{false};
 
 std::string reading(const Device& device, Attribute attribute) {
     const auto table = attribute_table();
@@ -161,8 +165,11 @@ std::map<ECudaDeviceParam, ParamValue> Device::params() const {
     return read_params(param_source(facts_));
 }
 
+void detail::name_devices_by_uuid() { named_by_uuid = true; }
+
 std::string to_string(const Device& device) {
-    return cat("device ", device.ordinal(), " (", printable(device.name()), ")");
+    return cat(named_by_uuid ? device.uuid() : cat("device ", device.ordinal()), " (",
+               printable(device.name()), ")");
 }
 
 }  // namespace mrcudapy
