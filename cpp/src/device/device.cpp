@@ -3,11 +3,9 @@
 #include "mrcudapy/device.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 #include "device/derived_facts.hpp"
 #include "device/device_param.hpp"
-#include "device/naming.hpp"
 #include "driver/cuda_error.hpp"
 #include "driver/runtime.hpp"
 
@@ -17,8 +15,6 @@ using namespace detail;
 using A = Attribute;
 
 namespace {
-
-std::atomic<bool> named_by_uuid{false};
 
 std::string reading(const Device& device, Attribute attribute) {
     const auto table = attribute_table();
@@ -163,13 +159,6 @@ ParamValue Device::param(ECudaDeviceParam param) const {
 
 std::map<ECudaDeviceParam, ParamValue> Device::params() const {
     return read_params(param_source(facts_));
-}
-
-void detail::name_devices_by_uuid() { named_by_uuid = true; }
-
-std::string to_string(const Device& device) {
-    return cat(named_by_uuid ? device.uuid() : cat("device ", device.ordinal()), " (",
-               printable(device.name()), ")");
 }
 
 }  // namespace mrcudapy
