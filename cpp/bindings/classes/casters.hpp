@@ -124,6 +124,11 @@ struct type_caster<mrcudapy::bindings::OsText> {
         value.bytes = encoded;
         return true;
     }
+
+    static handle cast(const mrcudapy::bindings::OsText& source, return_value_policy /*policy*/,
+                       handle /*parent*/) {
+        return PyUnicode_DecodeFSDefaultAndSize(source.bytes.data(), std::ssize(source.bytes));
+    }
 };
 
 template <>

@@ -20,20 +20,15 @@ struct PackageReader {
     Loader loader;
 };
 
-/// Names in a binary are bytes, as paths are.
-py::str os_text(const std::string& bytes) {
-    return py::reinterpret_steal<py::str>(PyUnicode_DecodeFSDefault(bytes.c_str()));
-}
-
 py::tuple as_tuple(const LoadFailure& failure) {
     constexpr auto kinds =
         std::to_array({"not_found", "out_of_reach", "unloadable", "no_version", "no_symbol"});
     py::list symbols;
-    for (const std::string& symbol : failure.symbols) symbols.append(os_text(symbol));
+    for (const std::string& symbol : failure.symbols) symbols.append(OsText{symbol});
     const Finding words = explain(failure);
-    return py::make_tuple(kinds.at(static_cast<std::size_t>(failure.kind)), os_text(failure.file),
-                          os_text(failure.library), py::tuple(symbols), os_text(failure.taken),
-                          os_text(failure.meant),
+    return py::make_tuple(kinds.at(static_cast<std::size_t>(failure.kind)), OsText{failure.file},
+                          OsText{failure.library}, py::tuple(symbols), OsText{failure.taken},
+                          OsText{failure.meant}, failure.lacks_system_version(),
                           py::make_tuple(words.id, words.cause, words.evidence, words.remedy));
 }
 
@@ -45,10 +40,9 @@ py::list add_paths(PackageReader& self, const std::vector<OsText>& paths) {
     py::list found;
     for (const auto& each : std::span(self.collector.loadable()).subspan(before)) {
         py::list libraries;
-        for (const std::string& name : each.needs.libraries) libraries.append(os_text(name));
+        for (const std::string& name : each.needs.libraries) libraries.append(OsText{name});
         if (!each.needs.is_program)
-            found.append(
-                py::make_tuple(os_text(each.path), each.has_kernels, py::tuple(libraries)));
+            found.append(py::make_tuple(OsText{each.path}, each.has_kernels, py::tuple(libraries)));
     }
     return found;
 }
@@ -88,6 +82,7 @@ py::object bind_package_reader(GpuCode::WheelReader read_wheel) {
         .def(py::init([read_wheel = std::move(read_wheel)] {
             return PackageReader{detail::Collector(read_wheel), Loader()};
         }))
+        .def_static("search_first", detail::search_first)
         .def("add", add_paths)
         .def("start",
              [](PackageReader& self, const OsText& program, const std::vector<OsText>& libraries) {
@@ -106,7 +101,7 @@ py::object bind_package_reader(GpuCode::WheelReader read_wheel) {
              [](PackageReader& self, const OsText& file) {
                  py::list names;
                  for (const std::string& name : self.loader.names_in(file.bytes))
-                     names.append(os_text(name));
+                     names.append(OsText{name});
                  return names;
              })
         .def("finish", finish_reading);

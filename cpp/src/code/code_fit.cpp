@@ -90,6 +90,7 @@ struct FileFit {
     std::uint64_t runnable = 0;
     bool unknown = false;
     bool needs_jit = false;
+    bool all_jit = false;
     /// Each reads on from the file's name.
     std::vector<std::string> reasons;
 };
@@ -118,6 +119,7 @@ public:
             if (outcome <= Outcome::compiles_ptx) fit.runnable += tally.units;
             fit.unknown |= outcome == Outcome::unknown;
             fit.needs_jit |= outcome == Outcome::compiles_ptx;
+            fit.all_jit |= outcome == Outcome::compiles_ptx && tally.units == fit.units;
             const std::string share =
                 tally.units == fit.units
                     ? ""
@@ -287,11 +289,8 @@ CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) 
             // NVIDIA's libraries hold thousands of units that are each meant for one architecture.
             if (rank == Rank::nvidia && fit.runnable > 0) {
                 if (rank != deciding) continue;
-                std::erase_if(fit.reasons, [](const std::string& reason) {
-                    return !reason.starts_with("has only PTX") ||
-                           reason.find(" units") != std::string::npos;
-                });
-                fit = {fit.runnable, fit.runnable, false, !fit.reasons.empty(), fit.reasons};
+                if (!fit.all_jit) fit.reasons.clear();
+                fit = {fit.runnable, fit.runnable, false, fit.all_jit, fit.all_jit, fit.reasons};
             }
             if (rank == deciding) {
                 result.units += fit.units;

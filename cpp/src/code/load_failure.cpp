@@ -40,10 +40,7 @@ std::string symbol_text(const std::string& symbol) {
 }
 
 std::string put_first(const std::filesystem::path& meant) {
-    const std::string rest = environment_variable("LD_LIBRARY_PATH").value_or("");
-    return cat("Run `export LD_LIBRARY_PATH=",
-               for_the_shell(std::filesystem::path(shown(meant)).parent_path().native()),
-               rest.empty() ? "" : ":$LD_LIBRARY_PATH", "`.");
+    return cat("Run ", search_first({meant.parent_path()}), ".");
 }
 
 /// How to make the loader take the file that was meant.
@@ -87,7 +84,7 @@ Finding mismatch(const LoadFailure& failure, const std::string& file, const std:
         finding.cause = cat("the file ", file, " needs glibc ", version.substr(6),
                             ", and this system's is older");
         finding.remedy = "Use a build for an older Linux, or a container with a newer one.";
-    } else if (version.starts_with("GLIBCXX_") || version.starts_with("CXXABI_")) {
+    } else if (failure.lacks_system_version()) {
         finding.remedy =
             "Install a newer libstdc++. In conda, run `conda install -c conda-forge libstdcxx-ng`.";
     }
@@ -95,6 +92,17 @@ Finding mismatch(const LoadFailure& failure, const std::string& file, const std:
 }
 
 }  // namespace
+
+std::string search_first(const std::vector<std::filesystem::path>& folders) {
+    std::vector<std::string> names;
+    for (const std::filesystem::path& folder : folders) {
+        const std::string name = printable(valid_utf8(real_path(folder.c_str()).value_or(folder)));
+        if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+    const std::string rest = environment_variable("LD_LIBRARY_PATH").value_or("");
+    return cat("`export LD_LIBRARY_PATH=", for_the_shell(join(names, ":")),
+               rest.empty() ? "" : ":$LD_LIBRARY_PATH", "`");
+}
 
 Finding explain(const LoadFailure& failure) {
     using enum LoadFailure::Kind;

@@ -26,7 +26,15 @@ struct LoadFailure {
     std::filesystem::path taken;
     Route route = Route::path;
     std::filesystem::path meant;
+
+    /// Whether glibc or libstdc++ is too old, which no Python package cures.
+    bool lacks_system_version() const {
+        return detail.starts_with("GLIBC") || detail.starts_with("CXXABI_");
+    }
 };
+
+/// The command, in backquotes, that makes the loader look in these folders first.
+MRCUDAPY_API std::string search_first(const std::vector<std::filesystem::path>& folders);
 
 /// In words, as an error, with the cure as far as the loader can know it.
 MRCUDAPY_API Finding explain(const LoadFailure& failure);

@@ -54,7 +54,7 @@ def judge(new_reader: Callable[[], Reader], environment: Environment, target: Ta
             modules=target.modules + [p for each in parts for p in modules_of(each, environment)],
             distributions=target.distributions + parts,
         )
-    installer = Installer(environment, target.distributions)
+    installer = Installer(reader, environment, target.distributions)
     own_needs = {name for each in libraries for name in each.needs}
     hosts = [
         each

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mrcudapy import Severity
 from mrcudapy._environments.builds import cpu_build
-from mrcudapy._environments.cures import TOOLKIT, Installer, cuda_of, search_first, stem_of
+from mrcudapy._environments.cures import TOOLKIT, Installer, cuda_of, stem_of
 from mrcudapy._environments.reader import Failure, Problem
 from mrcudapy._environments.records import Distribution, Environment
 from mrcudapy._environments.target import Target
@@ -46,12 +46,8 @@ class Advisor(NamedTuple):
                 problem = problem._replace(cause=cause, remedy="None, unless you use that part.")
             elif failure.kind == "out_of_reach":
                 far = [str(Path(e.meant).parent) for e in grave if e.kind == "out_of_reach"]
-                problem = problem._replace(remedy=f"Run {search_first(far)}.")
-            elif (
-                not failure.meant
-                and "glibc" not in problem.cause
-                and "libstdc++" not in problem.remedy
-            ):
+                problem = problem._replace(remedy=f"Run {self.installer.search_first(far)}.")
+            elif not failure.meant and not failure.lacks_system_version:
                 cured = self.with_cure(problem, failure, grave)
                 problem = cured._replace(remedy=known) if known else cured
             if any(problem.remedy == remedy and severity < worse for worse, remedy in groups):

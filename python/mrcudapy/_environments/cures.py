@@ -1,6 +1,5 @@
 """The commands that mend an environment."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from mrcudapy._environments.reader import Reader
 from mrcudapy._environments.records import Distribution, Environment
 
 
@@ -54,15 +54,12 @@ def cuda_of(libraries: Sequence[str]) -> int | None:
     return None
 
 
-def search_first(folders: Sequence[str]) -> str:
-    path = shlex.quote(":".join(dict.fromkeys(folders)))
-    rest = ":$LD_LIBRARY_PATH" if os.environ.get("LD_LIBRARY_PATH") else ""
-    return f"`export LD_LIBRARY_PATH={path}{rest}`"
-
-
 class Installer:
-    def __init__(self, environment: Environment, users: Sequence[Distribution]) -> None:
+    def __init__(
+        self, reader: Reader, environment: Environment, users: Sequence[Distribution]
+    ) -> None:
         """It speaks as the tool that installed `users` does."""
+        self.search_first = reader.search_first
         self.python = environment.python.executable
         self.uv = any(each.text("INSTALLER").strip() == "uv" for each in users)
         self.site = users[0].info.parent if users else Path(environment.python.path[-1])
@@ -92,6 +89,5 @@ class Installer:
             folders.append(
                 f"{self.site}/nvidia/{wheel.replace('-', '_') if apart else f'cu{cuda}'}/lib"
             )
-        return (
-            f"Run {self.command('install', *dict.fromkeys(wheels))}, and {search_first(folders)}."
-        )
+        install = self.command("install", *dict.fromkeys(wheels))
+        return f"Run {install}, and {self.search_first(folders)}."

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from mrcudapy import Severity
-from mrcudapy._environments.cures import TOOLKIT, major_of, search_first, stem_of
+from mrcudapy._environments.cures import TOOLKIT, major_of, stem_of
 from mrcudapy._environments.integrity import size_of
 from mrcudapy._environments.reader import Failure, Library, Problem, Reader
 from mrcudapy._environments.records import EXTENSION, Distribution, Environment
@@ -90,7 +90,7 @@ class Loading:
                 "load_uncertain",
                 f"whether it finds CUDA's libraries depends on a call of {call}",
                 f"{Path(failures[0].file).name} has no search path to {names}",
-                f"Call {call} first, or run {search_first(folders)}.",
+                f"Call {call} first, or run {self.reader.search_first(folders)}.",
             )
 
     def start(self) -> None:
@@ -122,12 +122,12 @@ class Loading:
             + " See too that PYTHONPATH leads to no other environment."
             * ("PYTHONPATH" in os.environ),
         )
-        return Failure("unloadable", "", "", (), "", "", words)
+        return Failure("unloadable", "", "", (), "", "", False, words)
 
     def open(self, name: str, caller: str = "") -> list[Failure]:
         if not caller and not Path(name).is_file():
             words = "library_missing", f"the module {Path(name).name} is gone", name, ""
-            return [Failure("unloadable", "", name, (), name, "", words)]
+            return [Failure("unloadable", "", name, (), name, "", False, words)]
         failures = (Failure(*row) for row in self.reader.open(name, caller))
         return [each for each in failures if not self.is_made_good(each)]
 

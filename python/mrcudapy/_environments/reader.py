@@ -40,6 +40,7 @@ class Failure(NamedTuple):
     symbols: tuple[str, ...]
     taken: str
     meant: str
+    lacks_system_version: bool
     words: Words
 
 
@@ -50,11 +51,14 @@ class Reader(Protocol):
     def start(self, program: str, installed: list[str], /) -> None:
         """Begin a process, in which these libraries are on the disk, best first."""
 
+    def search_first(self, folders: list[str], /) -> str:
+        """The command that puts these first in LD_LIBRARY_PATH."""
+
     def preload(self, path: str, /) -> None: ...
 
     def open(
         self, name: str, caller: str, /
-    ) -> list[tuple[Kind, str, str, tuple[str, ...], str, str, Words]]:
+    ) -> list[tuple[Kind, str, str, tuple[str, ...], str, str, bool, Words]]:
         """As dlopen. Gives each `Failure`, and reads what was loaded as a dependency."""
 
     def definers(self, symbol: str, /) -> list[Path]: ...

@@ -58,11 +58,11 @@ class Distribution:
     def record(self) -> list[str]:
         return self.text("RECORD").splitlines()
 
-    def claims(self, part: str = "") -> Iterator[tuple[str, Claim]]:
-        """The paths of its files, for the lines of RECORD that hold `part`."""
+    def claims(self, lines: Iterable[str]) -> Iterator[tuple[str, Claim]]:
+        """The paths of its files, for these lines of RECORD."""
         site = str(self.info.parent)
         with contextlib.suppress(csv.Error):
-            for row in csv.reader(line for line in self.record if part in line):
+            for row in csv.reader(lines):
                 if row and "\0" not in row[0]:
                     path = row[0] if row[0].startswith("/") else f"{site}/{row[0]}"
                     yield os.path.normpath(path), Claim(*[*row[1:], "", ""][:2])
@@ -74,7 +74,8 @@ class Distribution:
 
     @cached_property
     def libraries(self) -> dict[str, Claim]:
-        return {path: claim for path, claim in self.claims(".so") if SHARED_LIBRARY.search(path)}
+        claims = self.claims(line for line in self.record if ".so" in line)
+        return {path: claim for path, claim in claims if SHARED_LIBRARY.search(path)}
 
     @cached_property
     def extensions(self) -> list[str]:
@@ -196,7 +197,7 @@ class Environment:
             return paths
         added = {
             os.path.normpath(line)
-            for path, _ in each.claims(".pth")
+            for path, _ in each.claims(line for line in each.record if ".pth" in line)
             if Path(path).is_file()
             for line in os.fsdecode(Path(path).read_bytes()).splitlines()
         }

@@ -40,12 +40,10 @@ def modules_of(each: Distribution, environment: Environment) -> list[str]:
 
 def files_of(each: Distribution, outside: list[str]) -> list[str]:
     folders = (*(f"{path}/" for path in outside), f"{each.info}/")
-    inside = tuple(
-        f"{Path(path).name}/" for path in outside if Path(path).parent == each.info.parent
-    )
-    if all(line.startswith(inside) for line in each.record if ".so" in line) and inside:
-        return []
-    return [p for p, _ in each.claims() if not p.endswith(SOURCES) and not p.startswith(folders)]
+    # Most lines are the package's own, and parsing thousands of them would be most of the cost.
+    inside = tuple(folder.removeprefix(f"{each.info.parent}/") for folder in folders)
+    claims = each.claims(line for line in each.record if not line.startswith(inside))
+    return [p for p, _ in claims if not p.endswith(SOURCES) and not p.startswith(folders)]
 
 
 def find_target(name: str, environment: Environment) -> Target | None:

@@ -8,6 +8,7 @@ import pytest
 from venvs import SUFFIX, Venv, commands, search_path
 
 import mrcudapy as mr
+from builds import container
 from support import command_json, run_command
 
 H100 = ["sm_90"]
@@ -440,3 +441,14 @@ def test_an_import_that_hangs_or_crashes(env, start, words):
     env.write("pkg.py", start)
     arguments = ["fits", "pkg", "--import", "--python", env.python, "--example", "h100"]
     assert words in command_json(*arguments, status=1, MRCUDAPY_TIMEOUT="0.8")["imports"]["pkg"]
+
+
+@pytest.mark.parametrize("beside", ["kernels/all.fatbin", "solver.libs/all.fatbin", "all.fatbin"])
+@pytest.mark.parametrize("extension", [False, True])
+def test_gpu_code_beside_a_package_is_read(env, beside, extension):
+    env.write("solver/__init__.py")
+    if extension:
+        env.extension("solver/_C")
+    env.write(beside).write_bytes(container("sm_90"))
+    env.install("solver")
+    assert env.judge("solver") == ("ALL", [])
