@@ -5,41 +5,22 @@ import os
 import shutil
 
 import pytest
-from venvs import SUFFIX, Venv, commands, search_path
+from venvs import H100, SUFFIX, WORKS, Venv, commands, install_torch, kinds, search_path
 
 import mrcudapy as mr
 from builds import container
 from support import command_json, run_command
 
-H100 = ["sm_90"]
 ERROR, WARNING, INFO = mr.Severity.ERROR, mr.Severity.WARNING, mr.Severity.INFO
 PRELOAD = """import ctypes, os
 def preload():
     ctypes.CDLL(os.path.dirname(__file__) + "/../nvidia/%s")
 """
-WORKS = (
-    "import ctypes, glob, {0}; exit(ctypes.CDLL(glob.glob({0}.__path__[0] + '/*.so')[0]).work())"
-)
 
 
 @pytest.fixture
 def env(tmp_path):
     return Venv(tmp_path / "my venv")
-
-
-def kinds(problems):
-    return [(each.id, each.severity) for each in problems]
-
-
-def install_torch(env, *needs, version="2.4.0", start="", requires=(), **more):
-    rpath = "$ORIGIN:$ORIGIN/../../nvidia/cusparse/lib"
-    core = env.library("torch/lib/libtorch.so", *needs, defines="op", gpu=H100, rpath=rpath, **more)
-    env.extension("torch/_C", core, rpath="$ORIGIN/lib")
-    env.write(
-        "torch/__init__.py", f"{start}\nif 1:\n from torch import _C\nelse:\n import torch._C"
-    )
-    env.install("torch", version, requires)
-    return core
 
 
 def install_cusparse(env):

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import sysconfig
 import venv
@@ -13,6 +14,10 @@ import mrcudapy as mr
 from builds import container
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+H100 = ["sm_90"]
+WORKS = (
+    "import ctypes, glob, {0}; exit(ctypes.CDLL(glob.glob({0}.__path__[0] + '/*.so')[0]).work())"
+)
 MODULE = """#include <Python.h>
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "NAME"};
 PyMODINIT_FUNC PyInit_NAME(void) { return PyModule_Create(&module); }
@@ -87,6 +92,13 @@ class Venv:
         self.new = []
         return self.site / info
 
+    def uninstall(self, name):
+        """As pip does: all that it recorded goes, whoever else claims it."""
+        (info,) = self.site.glob(f"{name.replace('-', '_')}-*.dist-info")
+        for line in (info / "RECORD").read_text().splitlines():
+            (self.site / line.partition(",")[0]).unlink(missing_ok=True)
+        shutil.rmtree(info)
+
     def run(self, code, first=":"):
         """The end of what the program says on stderr, or None if it works."""
         command = ["sh", "-c", f'{first}\nexec "$0" -B -c "$1"', self.python, code]
@@ -105,3 +117,18 @@ def commands(problem):
 
 def search_path(*folders):
     os.environ["LD_LIBRARY_PATH"] = ":".join(map(str, folders))
+
+
+def kinds(problems):
+    return [(each.id, each.severity) for each in problems]
+
+
+def install_torch(env, *needs, version="2.4.0", start="", requires=(), **more):
+    rpath = "$ORIGIN:$ORIGIN/../../nvidia/cusparse/lib:$ORIGIN/../../nvidia/nccl/lib"
+    core = env.library("torch/lib/libtorch.so", *needs, defines="op", gpu=H100, rpath=rpath, **more)
+    env.extension("torch/_C", core, rpath="$ORIGIN/lib")
+    env.write(
+        "torch/__init__.py", f"{start}\nif 1:\n from torch import _C\nelse:\n import torch._C"
+    )
+    env.install("torch", version, requires)
+    return core
