@@ -63,9 +63,10 @@ def judge(new_reader: Callable[[], Reader], environment: Environment, target: Ta
     ]
     loading = Loading(reader, environment, target, required, libraries)
     failures = loading.failures()
+    failing = {os.path.normpath(e.file) for e, its in failures.items() if its is Severity.ERROR}
     causes = [
         *cpu_builds(target, installer, uses_cuda=any_use_cuda(libraries)),
-        *overwritten(environment, target, required, installer),
+        *overwritten(environment, target, required, installer, failing),
         *unrecorded(environment, target, required, installer),
         *mismatched(target, hosts, installer),
     ]

@@ -20,8 +20,8 @@ def size_of(path: str) -> str | None:
 
 def winners(path: str, claimants: list[Distribution]) -> list[Distribution]:
     """Those whose copy is on the disk. Sizes nearly always tell, and hashing is slow."""
-    found = [each for each in claimants if each.libraries[path].size == size_of(path)]
-    if len({each.libraries[path].digest for each in found}) < 2:
+    found = [each for each in claimants if each.files[path].size == size_of(path)]
+    if len({each.files[path].digest for each in found}) < 2:
         return found
     import base64
     import hashlib
@@ -31,20 +31,39 @@ def winners(path: str, claimants: list[Distribution]) -> list[Distribution]:
         while block := file.read(1 << 20):
             digest.update(block)
     real = "sha256=" + base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
-    return [each for each in found if each.libraries[path].digest == real]
+    return [each for each in found if each.files[path].digest == real]
+
+
+def contested(
+    environment: Environment, used: list[Distribution]
+) -> Iterator[tuple[str, list[Distribution]]]:
+    """Files that several claim, with other contents. Unrelated packages share Python files
+    harmlessly, so those count only between builds of one project."""
+    for each in (each for each in used if each.libraries):
+        builds = [e for e in environment.distributions.values() if e.project == each.project]
+        for path in each.files if len(builds) > 1 else each.libraries:
+            claimants = environment.owners.get(path) or [e for e in builds if path in e.files]
+            if len(claimants) > 1 and len({e.files[path] for e in claimants}) > 1:
+                yield path, claimants
 
 
 def overwritten(
-    environment: Environment, target: Target, required: list[Distribution], installer: Installer
+    environment: Environment,
+    target: Target,
+    required: list[Distribution],
+    installer: Installer,
+    failing: set[str],
 ) -> Iterator[Problem]:
-    """Libraries of the target, or of what it requires, that another distribution also claims."""
+    """Files of the target, or of what it requires, that another distribution has replaced.
+
+    A copy that is among the `failing` files is not the one to keep.
+    """
     told = set()
     used = [*target.distributions, *required]
-    for path in dict.fromkeys(path for each in used for path in each.libraries):
-        claimants = environment.owners[path]
-        if len({each.libraries[path] for each in claimants}) < 2:
-            continue
-        if not any(FOR_A_GPU.search(each.name) for each in claimants):
+    for path, claimants in contested(environment, used):
+        names = {each.name for each in claimants}
+        for_gpu = [e for e in claimants if FOR_A_GPU.search(e.name) or f"{e.name}-cpu" in names]
+        if not for_gpu:
             continue
         won = winners(path, claimants)
         for loser in (each for each in claimants if won and each not in won and each in used):
@@ -53,9 +72,14 @@ def overwritten(
                 continue
             told.add((winner, loser))
             keep, severity, name = loser, Severity.ERROR, "files_overwritten"
-            if not FOR_A_GPU.search(loser.name):
+            if loser not in for_gpu:
                 keep, severity = winner, Severity.INFO
-            elif FOR_A_GPU.search(winner.name) and winner in used and loser is not target.named:
+            elif (
+                winner in for_gpu
+                and winner in used
+                and loser is not target.named
+                and failing.isdisjoint(winner.libraries)
+            ):
                 keep, severity, name = winner, Severity.WARNING, "load_uncertain"
             others = [e for e in environment.users_of(winner) if e not in used and keep is loser]
             yield Problem(

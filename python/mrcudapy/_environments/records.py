@@ -78,6 +78,16 @@ class Distribution:
         return {path: claim for path, claim in claims if SHARED_LIBRARY.search(path)}
 
     @cached_property
+    def files(self) -> dict[str, Claim]:
+        """Its libraries, and then its Python code."""
+        return self.libraries | dict(self.claims(line for line in self.record if ".py," in line))
+
+    @property
+    def project(self) -> str:
+        """The name that its builds for the CPU and for each CUDA have in common."""
+        return re.sub(r"-(cpu|gpu|cu(da)?\d+x?)\b", "", self.name)
+
+    @cached_property
     def extensions(self) -> list[str]:
         return list(filter(EXTENSION.search, self.libraries))
 
