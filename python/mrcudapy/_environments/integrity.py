@@ -97,12 +97,36 @@ def overwritten(
             )
 
 
+def lost_starts(each: Distribution) -> list[str]:
+    """The __init__.py of its packages that are gone. The folder still imports, with nothing in it.
+
+    An empty one, such as that of nvidia/, is no loss.
+    """
+    starts = tuple(f"{top}/__init__.py," for top in each.top_levels)
+    claims = each.claims(line for line in each.record if line.startswith(starts))
+    return [path for path, claim in claims if claim.size != "0" and size_of(path) is None]
+
+
+def holds_libraries(folder: Path, each: Distribution) -> bool:
+    return any(path.startswith(f"{folder}/") for path in each.libraries)
+
+
 def unrecorded(
     environment: Environment, target: Target, required: list[Distribution], installer: Installer
 ) -> Iterator[Problem]:
-    """Libraries that are gone or changed. conda and Debian keep other records."""
+    """Files that are gone or changed. conda and Debian keep other records."""
     for each in [*target.distributions, *(e for e in required if e.name.startswith("nvidia-"))]:
         if each.from_conda or each.editable or each.info.suffix != ".dist-info":
+            continue
+        lost = [path for path in lost_starts(each) if holds_libraries(Path(path).parent, each)]
+        if lost and each in target.distributions:
+            yield Problem(
+                Severity.ERROR,
+                "library_missing",
+                f"part of {each} has been removed, as uninstalling another build of it does",
+                f"{lost[0]} is gone",
+                f"Run {installer.again(each)}.",
+            )
             continue
         evidence = None
         if not each.has_record:
