@@ -8,7 +8,7 @@ from mrcudapy import GpuCode, Severity
 from mrcudapy._environments.advice import Advisor
 from mrcudapy._environments.builds import cpu_builds, extras_left_out, mismatched
 from mrcudapy._environments.cures import TOOLKIT, Installer, stem_of
-from mrcudapy._environments.integrity import overwritten, unrecorded
+from mrcudapy._environments.integrity import hidden, overwritten, unrecorded
 from mrcudapy._environments.interpreter import Interpreter, pythons_meant
 from mrcudapy._environments.loading import Loading
 from mrcudapy._environments.reader import Library, Reader
@@ -65,6 +65,7 @@ def judge(new_reader: Callable[[], Reader], environment: Environment, target: Ta
     failures = loading.failures()
     failing = {os.path.normpath(e.file) for e, its in failures.items() if its is Severity.ERROR}
     causes = [
+        *hidden(environment, target),
         *cpu_builds(target, installer, uses_cuda=any_use_cuda(libraries)),
         *overwritten(environment, target, required, installer, failing),
         *unrecorded(environment, target, required, installer),

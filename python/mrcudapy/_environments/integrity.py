@@ -111,6 +111,30 @@ def holds_libraries(folder: Path, each: Distribution) -> bool:
     return any(path.startswith(f"{folder}/") for path in each.libraries)
 
 
+def hidden(environment: Environment, target: Target) -> Iterator[Problem]:
+    """Packages with libraries, for which `import` takes a copy that comes earlier in the path."""
+    for each in (each for each in target.distributions if not each.editable):
+        for own in (each.info.parent / top for top in each.top_levels):
+            starts = (Path(folder, own.name, "__init__.py") for folder in environment.python.path)
+            taken = next((start.parent for start in starts if os.path.isfile(start)), own)
+            if not holds_libraries(own, each) or not os.path.isfile(own / "__init__.py"):
+                continue
+            if taken.samefile(own):
+                continue
+            is_built = any(taken.rglob("*.so"))
+            if is_built and str(taken) in target.modules:
+                continue  # It is the one that was judged.
+            yield Problem(
+                Severity.WARNING if is_built else Severity.ERROR,
+                "load_uncertain" if is_built else "library_missing",
+                f"another copy of {own.name}{'' if is_built else ', with no compiled code,'} "
+                f"hides the one that {each} installed",
+                f"Python takes {taken}, and not {own}",
+                f"Take {taken.parent} out of PYTHONPATH, or whatever else puts it first in "
+                "sys.path, or remove that copy.",
+            )
+
+
 def unrecorded(
     environment: Environment, target: Target, required: list[Distribution], installer: Installer
 ) -> Iterator[Problem]:

@@ -60,5 +60,7 @@ def find_target(name: str, environment: Environment) -> Target | None:
     distributions = list(dict.fromkeys([*([named] if named else []), *providers]))
     # An extension module, and the libraries that a wheel bundles, may lie beside the package.
     whole = [each for each in distributions if each is named or "." not in name]
-    beside = [path for each in whole for path in files_of(each, modules)]
+    # If another copy hides the installed folder, nothing in that is loaded.
+    hidden = [f"{each.info.parent}/{name}" for each in whole if modules and not each.editable]
+    beside = [path for each in whole for path in files_of(each, modules + hidden)]
     return Target(name, modules, modules + beside, distributions, named)
