@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mrcudapy import Severity
-from mrcudapy._environments.builds import cpu_build
+from mrcudapy._environments.builds import cpu_build, is_met
 from mrcudapy._environments.cures import TOOLKIT, Installer, cuda_of, stem_of
 from mrcudapy._environments.reader import Failure, Problem
 from mrcudapy._environments.records import Distribution, Environment
@@ -78,12 +78,23 @@ class Advisor(NamedTuple):
             )
         if failure.library or not users:
             return problem
-        host = next(iter(self.hosts), "this Python")
+        if unmet := self.unmet_by(users[0]):
+            return problem._replace(remedy=f"Run {self.installer.command('install', *unmet)}.")
+        host = next((each for each in self.hosts if each is not users[0]), "this Python")
         remedy = f"Install the {users[0].name} that was built for {host}."
         if not users[0].prebuilt:
             rebuild = self.installer.again(users[0], "--no-cache-dir", "--no-build-isolation")
             remedy = f"Build it again for {host}: {rebuild}."
         return problem._replace(remedy=remedy)
+
+    def unmet_by(self, user: Distribution) -> list[str]:
+        """Its requests for wheels of plain libraries that are installed in another version."""
+        requests = []
+        for each in (each for each in self.required if each.libraries and not each.extensions):
+            asked = [need.versions for need in user.needs if need.name == each.name]
+            if asked and not is_met(asked, each.version):
+                requests.append(each.name + asked[0])
+        return requests
 
     def request_for(self, library: str) -> str | None:
         """What the target's own records ask for, if that would bring this library and is absent."""
