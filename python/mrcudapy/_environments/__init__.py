@@ -62,7 +62,10 @@ def judge(new_reader: Callable[[], Reader], environment: Environment, target: Ta
         if each.extensions and any(Path(path).name in own_needs for path in each.libraries)
     ]
     loading = Loading(reader, environment, target, required, libraries)
-    failures = loading.failures()
+    # With a reader of its own, since their kernels are not the target's.
+    inherited = Loading(new_reader(), environment, target, required, libraries).inherited()
+    failures = dict.fromkeys(inherited, Severity.ERROR)
+    failures |= {e: its for e, its in loading.failures().items() if e not in failures}
     failing = {os.path.normpath(e.file) for e, its in failures.items() if its is Severity.ERROR}
     causes = [
         *hidden(environment, target),

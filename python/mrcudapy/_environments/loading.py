@@ -71,6 +71,19 @@ class Loading:
         failures = {each: found or self.opened_by_name(each) for each, found in at_load.items()}
         return weighed(failures, vital)
 
+    def inherited(self) -> list[Failure]:
+        """The failures of required packages' modules that the target imports at its start."""
+        self.start()
+        for each in (each for each in self.required if each.extensions):
+            for path in filter(self.suits_python, each.libraries):
+                self.reader.preload(path)  # Its Python code may open it, to share its symbols.
+        paths = [path for each in self.required for path in each.extensions]
+        failures = {bare(path): self.open(path) for path in filter(self.suits_python, paths)}
+        failing = {stem for stem, found in failures.items() if found}
+        others = (path for each in self.required for path in modules_of(each, self.environment))
+        vital = imported_at_start(self.target.modules, failing, others) if failing else set()
+        return [failure for stem in sorted(vital) for failure in failures[stem]]
+
     def is_opened(self, library: Library, failures: list[Failure]) -> bool:
         """Whether the import opens it. A package may expect a need to be unmet, but not damage."""
         modules = tuple(self.target.modules)

@@ -53,17 +53,27 @@ def is_named_nearby(stem: Path, top: Path) -> bool:
     return False
 
 
-def imported_at_start(modules: Iterable[str], wanted: set[str]) -> set[str]:
-    """Those of `wanted` that importing the package must load. Each is a path with no ending."""
-    roots = {Path(path).name.partition(".")[0]: Path(path).parent for path in modules}
+def roots_of(modules: Iterable[str]) -> dict[str, Path]:
+    return {Path(path).name.partition(".")[0]: Path(path).parent for path in modules}
+
+
+def imported_at_start(
+    modules: Iterable[str], wanted: set[str], others: Iterable[str] = ()
+) -> set[str]:
+    """Those of `wanted` that importing the package must load. Each is a path with no ending.
+
+    Imports are followed into the packages `others` too.
+    """
+    own = roots_of(modules)
+    roots = roots_of(others) | own
     # Following every import of a large package takes seconds, so it is done only with cause.
     wanted = {
         stem
         for stem in wanted
-        for top in roots.values()
+        for top in set(roots.values())
         if top == Path(stem).parent or is_named_nearby(Path(stem), top)
     }
-    waiting, seen, found = sorted(roots), set(roots), set()
+    waiting, seen, found = sorted(own), set(own), set()
     for name in waiting:
         stem = roots[name.partition(".")[0]].joinpath(*name.split("."))
         found |= {str(stem)} & wanted
