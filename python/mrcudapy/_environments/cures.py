@@ -32,11 +32,14 @@ TOOLKIT = {
     "nvrtc": Part("cuda-nvrtc", SAME),
     "nvJitLink": Part("nvjitlink", SAME),
 }
+# libcudnn is only a front that opens its parts, so a wheel's bundler leaves those behind.
+CUDNN_CORE = {8: "libcudnn_ops_infer.so.8", 9: "libcudnn_ops.so.9"}
 
 
 def stem_of(library: str) -> str:
-    """'cublas' for libcublas.so.12."""
-    return Path(library).name.removeprefix("lib").partition(".so")[0]
+    """'cublas' for libcublas.so.12. The part that cuDNN cannot do without counts as cuDNN."""
+    name = Path(library).name
+    return "cudnn" if name in CUDNN_CORE.values() else name.removeprefix("lib").partition(".so")[0]
 
 
 def major_of(library: str) -> int:

@@ -1,12 +1,13 @@
 """Loads a package's libraries on paper, as its import would."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from mrcudapy import Severity
-from mrcudapy._environments.cures import TOOLKIT, major_of, stem_of
+from mrcudapy._environments.cures import CUDNN_CORE, TOOLKIT, major_of, stem_of
 from mrcudapy._environments.integrity import size_of
 from mrcudapy._environments.reader import Failure, Library, Problem, Reader
 from mrcudapy._environments.records import EXTENSION, Distribution, Environment
@@ -149,6 +150,9 @@ class Loading:
         names: dict[str, list[str]] = {}
         for name in sorted(self.reader.names_in(library.path), key=major_of, reverse=True):
             names.setdefault(stem_of(name), []).append(name)
+        core = CUDNN_CORE.get(major_of(Path(library.path).name))
+        if core and re.match(r"libcudnn[-.]", Path(library.path).name):
+            names["cudnn"] = [core]  # cuDNN 9 puts the name together at run time.
         found = []
         for stem in (each for each in TOOLKIT if each in names and each not in OFTEN_OPTIONAL):
             doubts, tries = list(self.doubts), []
