@@ -116,8 +116,8 @@ def hidden(environment: Environment, target: Target) -> Iterator[Problem]:
     for each in (each for each in target.distributions if not each.editable):
         for own in (each.info.parent / top for top in each.top_levels):
             starts = (Path(folder, own.name, "__init__.py") for folder in environment.python.path)
-            taken = next((start.parent for start in starts if os.path.isfile(start)), own)
-            if not holds_libraries(own, each) or not os.path.isfile(own / "__init__.py"):
+            taken = next((start.parent for start in starts if os.path.lexists(start)), own)
+            if not holds_libraries(own, each) or not os.path.lexists(own / "__init__.py"):
                 continue
             if taken.samefile(own):
                 continue
