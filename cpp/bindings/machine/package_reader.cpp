@@ -21,8 +21,8 @@ struct PackageReader {
 };
 
 py::tuple as_tuple(const LoadFailure& failure) {
-    constexpr auto kinds =
-        std::to_array({"not_found", "out_of_reach", "unloadable", "no_version", "no_symbol"});
+    constexpr auto kinds = std::to_array(
+        {"not_found", "out_of_reach", "unloadable", "no_version", "no_symbol", "unloadable"});
     py::list symbols;
     for (const std::string& symbol : failure.symbols) symbols.append(OsText{symbol});
     const Finding words = explain(failure);

@@ -124,6 +124,8 @@ std::optional<DynamicSection> DynamicSection::of(const ByteRange& bytes) {
     for (std::uint64_t at = 0; at < table.size(); at += sizeof(Elf64_Phdr)) {
         const auto segment = table.get<Elf64_Phdr>(at, "list of segments");
         section.has_interpreter_ |= segment.p_type == PT_INTERP;
+        section.executable_stack_ |=
+            segment.p_type == PT_GNU_STACK && (segment.p_flags & PF_X) != 0;
         if (segment.p_filesz == 0 || (segment.p_type != PT_LOAD && segment.p_type != PT_DYNAMIC))
             continue;
         const ByteRange contents = bytes.part(segment.p_offset, segment.p_filesz, "code or data");
@@ -171,6 +173,7 @@ LoaderNeeds DynamicSection::needs() const {
         if (entry.d_tag == DT_RUNPATH) needs.runpath = names.text(offset);
     }
     needs.is_program = has_interpreter_ && needs.soname.empty();  // glibc can be run too.
+    needs.executable_stack = executable_stack_;
     return needs;
 }
 

@@ -22,6 +22,7 @@ struct LoaderNeeds {
     std::vector<std::string> libraries;
     std::string rpath;
     std::optional<std::string> runpath;
+    bool executable_stack = false;
 };
 
 /// A version of a library's interface, such as GLIBC_2.34.
@@ -99,6 +100,7 @@ private:
     ByteRange bytes_;
     int machine_ = EM_NONE;
     bool has_interpreter_ = false;
+    bool executable_stack_ = false;
     std::vector<Elf64_Phdr> segments_;
     std::vector<Elf64_Dyn> entries_;
 };

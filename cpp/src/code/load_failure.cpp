@@ -51,7 +51,14 @@ std::string redirection(const LoadFailure& failure) {
     }
     if (failure.route != Route::rpath && failure.route != Route::path)
         return put_first(failure.meant);
-    return cat("Run `export LD_PRELOAD=", for_the_shell(shown(failure.meant)), "`.");
+    // LD_PRELOAD is split at spaces, so such a file goes by its name, and its folder is searched.
+    const std::string meant = shown(failure.meant);
+    const std::string rest =
+        environment_variable("LD_PRELOAD").value_or("").empty() ? "" : ":$LD_PRELOAD";
+    const bool has_space = meant.find(' ') != std::string::npos;
+    return cat("Run ", has_space ? search_first({failure.meant.parent_path()}) + ", and " : "",
+               "`export LD_PRELOAD=",
+               for_the_shell(has_space ? shown(failure.meant.filename()) : meant), rest, "`.");
 }
 
 std::string taken_and_meant(const LoadFailure& failure) {
@@ -128,6 +135,13 @@ Finding explain(const LoadFailure& failure) {
                     taken_and_meant(failure).substr(2),
                     failure.meant.empty() ? "Install it again, in a build for this machine."
                                           : redirection(failure)};
+        case no_stack:
+            return {FindingId("library_unloadable"), Severity::error,
+                    cat("the file ", library,
+                        " asks for an executable stack, which glibc refuses from 2.41 on"),
+                    taken_and_meant(failure).substr(2),
+                    cat("Upgrade its package, or run `patchelf --clear-execstack ",
+                        for_the_shell(shown(failure.taken)), "`.")};
         default:
             return mismatch(failure, file, library);
     }

@@ -12,7 +12,7 @@ namespace mrcudapy::detail {
 
 /// A reason for which the dynamic loader would refuse a file.
 struct LoadFailure {
-    enum class Kind { not_found, out_of_reach, unloadable, no_version, no_symbol };
+    enum class Kind { not_found, out_of_reach, unloadable, no_version, no_symbol, no_stack };
 
     Kind kind = Kind::not_found;
     /// The file that has the need.

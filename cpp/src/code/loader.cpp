@@ -1,8 +1,10 @@
 #include "code/loader.hpp"
 
+#include <gnu/libc-version.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/text.hpp"
 #include "base/waiting.hpp"
@@ -39,6 +41,13 @@ bool is_passed_over(const Loader::Path& path, int machine) try {
     return header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != machine;
 } catch (const Malformed&) {
     return true;
+}
+
+/// From 2.41 on, glibc does not make the stack executable for a library that is opened later.
+bool stack_is_settled() {
+    return strverscmp(gnu_get_libc_version(), "2.41") >= 0 &&
+           environment_variable("GLIBC_TUNABLES").value_or("").find("rtld.execstack=2") ==
+               std::string::npos;
 }
 
 bool is_the_drivers_symbol(std::string_view name) {
@@ -164,6 +173,12 @@ void Loader::check_link(const Link& link, const File* user, std::vector<LoadFail
         failure.detail = link.file->problem;
         failure.taken = link.file->found.path;
         if (user != nullptr) find_meant(failure, *user, link);
+        failures.push_back(failure);
+    } else if (const auto wants_it = [](const File* each) { return each->needs.executable_stack; };
+               wants_it(link.file) && program_ != nullptr &&
+               std::ranges::none_of(global_, wants_it) && stack_is_settled()) {
+        failure.kind = Fault::no_stack;
+        failure.taken = link.file->found.path;
         failures.push_back(failure);
     } else if (link.out_of_reach) {
         failure.kind = Fault::out_of_reach;

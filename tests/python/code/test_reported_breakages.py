@@ -5,7 +5,7 @@ import os
 import pytest
 from venvs import H100, Venv, commands, compile_library, install_torch, search_path
 
-from support import command_json
+from support import command_json, run_command
 
 
 @pytest.fixture
@@ -243,3 +243,28 @@ def test_a_bundled_cudnn_without_the_parts_that_it_opens(env, part):
     search_path(env.library(f"nvidia/cudnn/lib/{part}").parent)
     env.install("nvidia-cudnn-cu12")
     assert (env.run(use), env.judge("ct2")) == (None, ("ALL", []))
+
+
+# OpenNMT/CTranslate2 1849
+@pytest.mark.parametrize(("glibc", "coverage"), [("2.40", "ALL"), ("2.41", "NONE")])
+def test_a_library_that_asks_for_an_executable_stack(env, glibc, coverage):
+    core = compile_library(env.site / "ct" / "libct.so", "", flags=["-Wl,-z,execstack"])
+    env.extension("ct/_ext", core, gpu=H100, rpath="$ORIGIN")
+    env.write("ct/__init__.py", "from ct import _ext")
+    env.install("ct")
+    source = f'const char* gnu_get_libc_version(void) {{ return "{glibc}"; }}'
+    version = compile_library(env.root.parent / "version.so", source)
+    arguments = ["fits", "ct", "--python", env.python, "--example", "h100"]
+    said = run_command(*arguments, status=coverage == "NONE", LD_PRELOAD=version, COLUMNS="900")
+    assert (f"patchelf --clear-execstack '{core}'" in said.stdout) == (coverage == "NONE")
+
+
+def test_the_cure_for_a_stale_rpath_works_from_a_folder_with_a_space(env):
+    stale = versioned(env.root.parent / "old" / "libsolve.so", "OLD")
+    own = versioned(env.site / "solver" / "libsolve.so", "NEW")
+    env.new.append(own)
+    env.extension("solver/_C", own, calls="recent", gpu=H100, rpath=f"{stale.parent}:$ORIGIN")
+    env.write("solver/__init__.py", "from solver import _C")
+    env.install("solver")
+    cure = commands(broken(env, "solver", "NEW"))
+    assert env.run("import solver", first=f"cd /\n{cure}") is None
