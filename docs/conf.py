@@ -48,7 +48,9 @@ TASKS = {
         memory_cache_info MemoryCacheInfo release_cached_memory set_memory_cache_limit
         set_pinned_memory_limit""",
     "Run work": "Module Kernel Options get_options set_options DevicePool Worker",
-    "Measure and test GPUs": """measure Measurement Figure self_test SelfTest Mismatch verify_peers
+    "Watch a job": "watch Watch WatchReport Blame WatchedGpu GpuEvent",
+    "Measure and test GPUs": """measure Measurement Figure self_test self_test_all SelfTest
+        UnitResult Mismatch HeldBack verify_peers
         PeerReport PeerCheck PeerVerdict""",
     "Errors": """CudaError DeviceNotFoundError OutOfMemoryError SnapshotError CompileError
         SelectionError RetryTile""",

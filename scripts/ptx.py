@@ -19,18 +19,21 @@ def fetch(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:
 
 
 def compile_ptx(source: Path) -> str:
-    """PTX 8.0 for compute_50, which every driver from 525 on accepts."""
+    """PTX 8.0, which every driver from 525 on accepts, for 5.0 or the capability in its name."""
+    capability = source.stem.partition("_sm")[2] or "50"
     ctypes.CDLL(str(LIBRARIES / "libnvrtc-builtins.so.12.0"))
     nvrtc = ctypes.CDLL(str(LIBRARIES / "libnvrtc.so.12"))
     program = ctypes.c_void_p()
     nvrtc.nvrtcCreateProgram(
         ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
     )
-    flags = [b"-arch=compute_50", b"-std=c++17", b"-I" + bytes(source.parent)]
+    flags = [f"-arch=compute_{capability}".encode(), b"-std=c++17", b"-I" + bytes(source.parent)]
     flags.append(b"-I" + bytes(SOURCES.parent / "include"))
     if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
         sys.exit(fetch(nvrtc, program, "ProgramLog"))
-    return fetch(nvrtc, program, "PTX")
+    ptx = f"// mrcudapy's {source.stem}\n" + fetch(nvrtc, program, "PTX")
+    # Its FP8 instruction came with PTX 8.4. This NVRTC passes it through unread.
+    return ptx.replace(".version 8.0", ".version 8.4") if capability == "89" else ptx
 
 
 def main() -> int:

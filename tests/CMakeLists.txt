@@ -19,6 +19,11 @@ add_library(downstream OBJECT downstream/plain/main.cpp downstream/simulated/tes
 set_target_properties(downstream PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(downstream PRIVATE simulated)
 
+mrcudapy_add_library(planted mrcudapy_cudart ${CMAKE_CURRENT_BINARY_DIR}/planted)
+target_sources(planted PRIVATE planted.cpp)
+target_link_libraries(planted PRIVATE mrcudapy_headers)
+target_link_options(planted PRIVATE LINKER:--wrap=cudaLibraryLoadData,--wrap=cudaGetDeviceProperties_v2)
+
 add_executable(tile_benchmark ${PROJECT_SOURCE_DIR}/benchmarks/tiles.cpp)
 target_link_libraries(tile_benchmark PRIVATE mrcudapy)
 target_compile_options(tile_benchmark PRIVATE -O2)

@@ -37,6 +37,7 @@ PYBIND11_MODULE(_core, module) {
     bind_pool(module);
     bind_cuda_accel(module);
     bind_probe(module);
+    bind_watch(module);
     bind_views(module);
     offer_python_api();
 

@@ -29,6 +29,7 @@ void bind_quarantine(pybind11::module_& module);
 void bind_lease(pybind11::module_& module);
 void bind_probe_results(pybind11::module_& module);
 void bind_probe(pybind11::module_& module);
+void bind_watch(pybind11::module_& module);
 /// Gives some classes a table, for `print` and notebooks.
 void bind_views(pybind11::module_& module);
 /// For other modules' casters.

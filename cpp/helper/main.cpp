@@ -6,6 +6,7 @@
 #include "probe/self_test_job.hpp"
 #include "probe/verify_job.hpp"
 #include "survey/inventory.hpp"
+#include "watch/watch_job.hpp"
 
 int main(int argc, char** argv) {
     using namespace mrcudapy::detail;
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
         {"measure", serve_measure},
         {"self_test", serve_self_test},
         {"verify", serve_verify},
+        {"watch", serve_watch},
     });
     name_devices_by_uuid();
     return serve_helper({argv, static_cast<std::size_t>(argc)}, jobs);

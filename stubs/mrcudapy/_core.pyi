@@ -143,6 +143,7 @@ class _Untyped(typing.Protocol):
 __all__ = [
     "AccelWorker",
     "Attribute",
+    "Blame",
     "CUDAAccel",
     "CacheConfig",
     "CheckId",
@@ -172,9 +173,11 @@ __all__ = [
     "GenerationFit",
     "Gpu",
     "GpuCode",
+    "GpuEvent",
     "GpuHealth",
     "GpuProcess",
     "GpuStatus",
+    "HeldBack",
     "Kernel",
     "Lease",
     "LeaseHolder",
@@ -205,8 +208,12 @@ __all__ = [
     "SnapshotError",
     "StreamLike",
     "Unchecked",
+    "UnitResult",
     "Verdict",
     "Visibility",
+    "Watch",
+    "WatchReport",
+    "WatchedGpu",
     "Worker",
     "Xid",
     "bind_rank",
@@ -244,6 +251,7 @@ __all__ = [
     "scan",
     "select",
     "self_test",
+    "self_test_all",
     "set_memory_cache_limit",
     "set_options",
     "set_pinned_memory_limit",
@@ -252,6 +260,7 @@ __all__ = [
     "verify_peers",
     "visible_devices_indices",
     "visible_devices_value",
+    "watch",
 ]
 FindingId: typing.TypeAlias = typing.Literal[
     "access_denied",
@@ -314,6 +323,8 @@ FindingId: typing.TypeAlias = typing.Literal[
     "remap_failed",
     "repair_pending",
     "self_test_failed",
+    "slow_gpu",
+    "slow_multiprocessor",
     "slow_port",
     "sram_errors",
     "stub_library",
@@ -2097,7 +2108,7 @@ class Mismatch(metaclass=_Bound):
 
     @property
     def address(self) -> int | None:
-        """The helper's virtual address, for the first three."""
+        """The helper's virtual address, for memory and the host link."""
 
     @property
     def expected(self) -> int:
@@ -2113,7 +2124,77 @@ class Mismatch(metaclass=_Bound):
 
     @property
     def test(self) -> str:
-        """'memory', 'download', 'upload', 'integer', 'fp32' or 'fp64'."""
+        """The name of a `UnitResult`, such as 'tensor_bf16' or 'memory'."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class HeldBack(metaclass=_Bound):
+    """The seconds for which a GPU's clocks were held down."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("power_limit_s", "heat_s", "hardware_s")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def hardware_s(self) -> float:
+        """By the power brake, or by the hardware for no stated reason."""
+
+    @property
+    def heat_s(self) -> float:
+        """By heat."""
+
+    @property
+    def power_limit_s(self) -> float:
+        """By its power limit, which is normal under load."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class UnitResult(metaclass=_Bound):
+    """How one part of a GPU fared in its self-test."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("name", "skipped", "multiprocessors", "voted", "rate", "rate_unit", "lagging")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def lagging(self) -> list[int]:
+        """Multiprocessors that were steadily slower than the rest."""
+
+    @property
+    def multiprocessors(self) -> int:
+        """How many ran it; 0 for memory and the host link."""
+
+    @property
+    def name(self) -> str:
+        """Such as 'tensor_bf16'."""
+
+    @property
+    def rate(self) -> float | None:
+        """What it sustained."""
+
+    @property
+    def rate_unit(self) -> str:
+        """'TFLOP/s', 'TOP/s' or 'GB/s'."""
+
+    @property
+    def skipped(self) -> str | None:
+        """Why this card or driver did not allow it."""
+
+    @property
+    def voted(self) -> bool:
+        """Whether the multiprocessors voted on the right answer."""
 
     def __init__(
         self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
@@ -2142,6 +2223,15 @@ class SelfTest(metaclass=_Bound):
         "simulated",
         "faulty",
         "quarantine_error",
+        "seed",
+        "units",
+        "power_w",
+        "clock_mhz",
+        "temperature_c",
+        "held_back",
+        "shared",
+        "peers",
+        "peer_problems",
     )
 
     def __bool__(self) -> bool: ...
@@ -2150,12 +2240,20 @@ class SelfTest(metaclass=_Bound):
         """Its fields as plain data, spelled as in a snapshot."""
 
     @property
+    def clock_mhz(self) -> float | None:
+        """The mean under full load."""
+
+    @property
     def error(self) -> str | None:
         """Why it did not finish."""
 
     @property
     def faulty(self) -> bool:
         """Whether it failed through a fault of the GPU, which is then quarantined."""
+
+    @property
+    def held_back(self) -> HeldBack | None:
+        """For how long its clocks were held down."""
 
     @property
     def link_bytes(self) -> int:
@@ -2167,11 +2265,11 @@ class SelfTest(metaclass=_Bound):
 
     @property
     def mismatches(self) -> list[Mismatch]:
-        """The first few wrong words, and one for each multiprocessor."""
+        """The first few wrong words of each part."""
 
     @property
     def multiprocessors(self) -> int:
-        """How many ran the arithmetic."""
+        """How many ran every unit."""
 
     @property
     def new_ecc_errors(self) -> int | None:
@@ -2187,19 +2285,43 @@ class SelfTest(metaclass=_Bound):
 
     @property
     def ok(self) -> bool:
-        """Whether it ran to its end with no mismatch, new ECC error, or Xid that is a fault."""
+        """Whether it ran to its end with no mismatch, bad link, new ECC error, or Xid that is a fault."""
 
     @property
     def passes(self) -> int:
-        """Each covers memory, arithmetic and the host link, with new data."""
+        """Each covers every part, with new data."""
+
+    @property
+    def peer_problems(self) -> list[str]:
+        """What went wrong on those links."""
+
+    @property
+    def peers(self) -> list[str]:
+        """The UUIDs of the GPUs to which its links were tried."""
+
+    @property
+    def power_w(self) -> float | None:
+        """The mean under full load."""
 
     @property
     def quarantine_error(self) -> str | None:
         """Why that quarantine could not be written."""
 
     @property
+    def rates(self) -> dict[str, float]:
+        """By part, the rates that can be set beside another GPU's."""
+
+    @property
     def seconds(self) -> float:
         """How long it ran."""
+
+    @property
+    def seed(self) -> int | None:
+        """Given to `self_test`, it repeats this run's data."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether another process may have been computing on it, so that its speed is not judged."""
 
     @property
     def simulated(self) -> bool:
@@ -2212,6 +2334,14 @@ class SelfTest(metaclass=_Bound):
     @property
     def slowdown(self) -> list[str] | None:
         """Reasons for which the hardware held its clocks down."""
+
+    @property
+    def temperature_c(self) -> int | None:
+        """The highest."""
+
+    @property
+    def units(self) -> list[UnitResult]:
+        """Each part, with its rate or why it was left out."""
 
     @property
     def uuid(self) -> str:
@@ -4627,6 +4757,188 @@ class CUDAAccel(metaclass=_Bound):
     def skipped(self) -> list[SkippedDevice]:
         """Those left out, and why."""
 
+class Blame(enum.Enum):
+    """Whose fault it was."""
+
+    NONE = 0
+    PROGRAM = 1
+    HARDWARE = 2
+    UNKNOWN = 3
+
+class GpuEvent(metaclass=_Bound):
+    """All of a GPU's events of one kind."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("kind", "xid", "count", "first_s", "last_s")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def count(self) -> int:
+        """How often it came."""
+
+    @property
+    def first_s(self) -> float:
+        """When it first came, in seconds since the watch began."""
+
+    @property
+    def kind(self) -> str:
+        """'xid', or such as 'ecc_uncorrected'."""
+
+    @property
+    def last_s(self) -> float:
+        """When it last came."""
+
+    @property
+    def xid(self) -> Xid | None:
+        """For an Xid, which one."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class WatchedGpu(metaclass=_Bound):
+    """What a watch saw of one GPU. None means unknown."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = (
+        "uuid",
+        "name",
+        "events",
+        "energy_j",
+        "peak_power_w",
+        "peak_temperature_c",
+        "peak_memory",
+        "held_back",
+        "shared",
+        "faulty",
+        "quarantine_error",
+        "self_test",
+    )
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def energy_j(self) -> float | None:
+        """By the whole card's own counter."""
+
+    @property
+    def events(self) -> list[GpuEvent] | None:
+        """One for each kind. None if they could not be had."""
+
+    @property
+    def faulty(self) -> bool:
+        """Whether it is blamed, and so quarantined."""
+
+    @property
+    def held_back(self) -> HeldBack | None:
+        """For how long its clocks were held down."""
+
+    @property
+    def name(self) -> str:
+        """For people, such as 'GPU 0 (NVIDIA H100 80GB HBM3)'."""
+
+    @property
+    def peak_memory(self) -> int | None:
+        """The most bytes in use, by all processes."""
+
+    @property
+    def peak_power_w(self) -> float | None:
+        """The highest sample."""
+
+    @property
+    def peak_temperature_c(self) -> int | None:
+        """The highest sample."""
+
+    @property
+    def quarantine_error(self) -> str | None:
+        """Why that quarantine could not be written."""
+
+    @property
+    def self_test(self) -> SelfTest | None:
+        """Run after a failure that could be either side's."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether a process outside the job was seen to use it."""
+
+    @property
+    def uuid(self) -> str:
+        """The GPU."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class WatchReport(metaclass=_Bound):
+    """What a watch saw, and whose fault it was."""
+
+    __hash__: typing.ClassVar[None]  # type: ignore[assignment]
+    __match_args__ = ("blame", "evidence", "findings", "unchecked", "gpus", "seconds", "simulated")
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def to_dict(self) -> dict[str, object]:
+        """Its fields as plain data, spelled as in a snapshot."""
+
+    @property
+    def blame(self) -> Blame:
+        """Whose fault it was."""
+
+    @property
+    def evidence(self) -> list[str]:
+        """The reasons for that blame, for people."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the health rules say of the changes, most severe first."""
+
+    @property
+    def gpus(self) -> list[WatchedGpu]:
+        """What was seen of each."""
+
+    @property
+    def seconds(self) -> float:
+        """How long it watched."""
+
+    @property
+    def simulated(self) -> bool:
+        """True if the simulator gave it, and no hardware."""
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        """What could not be watched."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
+class Watch(metaclass=_Bound):
+    """Watches a job's GPUs. Keep it: dropping it ends it."""
+
+    def __enter__(self) -> Watch: ...
+    def __exit__(self, *args: object) -> None: ...
+    def finish(self, failed: bool = False) -> WatchReport:
+        """End the watch, as leaving its `with` block does. Repeating gives the same report.
+
+        Args:
+            failed: Whether the job failed. Finding out whose fault that was may take a self-test."""
+
+    @property
+    def report(self) -> WatchReport:
+        """Until the watch ends, it may be a few seconds old, and its blame is HARDWARE or NONE."""
+
+    def __init__(
+        self, never: typing.NoReturn, /, *args: typing.NoReturn, **kwargs: typing.NoReturn
+    ) -> None:
+        """Only the library makes these."""
+
 def bind_rank(
     local_rank: int | None = None, machine: Machine | None = None, *, healthy: bool = True
 ) -> Gpu:
@@ -5165,8 +5477,9 @@ def self_test(
     force: bool = False,
     timeout: float | None = None,
     progress: collections.abc.Callable[[str, int, int], object] | None = None,
+    seed: int | None = None,
 ) -> SelfTest:
-    """Test a GPU's memory, each multiprocessor and the host link. Cost: survey.
+    """Test every unit of a GPU, its memory and its host link, at full power. Cost: survey.
 
     The work runs in another process. A fault is in the result, and is not raised. It also
     quarantines the GPU.
@@ -5176,7 +5489,27 @@ def self_test(
         seconds: About how long to go on. At least one pass runs.
         force: Test it even if another job uses or leases it.
         timeout: How many seconds each part of a pass gets. By default, `default_timeout()`.
-        progress: It is called before each part with its name, the percentage done and 100."""
+        progress: It is called before each part with its name, the percentage done and 100.
+        seed: An earlier result's, to repeat its data. By default, the data is new."""
+
+def self_test_all(
+    gpus: collections.abc.Sequence[DeviceLike] | None = None,
+    seconds: float = 3.0,
+    *,
+    force: bool = False,
+    timeout: float | None = None,
+    progress: collections.abc.Callable[[str, int, int], object] | None = None,
+    seed: int | None = None,
+) -> list[SelfTest]:
+    """`self_test` on several GPUs at once, and then the links between them. Cost: survey.
+
+    Args:
+        gpus: Those to test. By default, this process's lease, or else all that are visible.
+        seconds: About how long to go on, before the links are tried.
+        force: Test them even if another job uses or leases them.
+        timeout: How many seconds each part of a pass gets. By default, `default_timeout()`.
+        progress: It is called before each part with its name, the percentage done and 100.
+        seed: An earlier result's, to repeat its data. By default, the data is new."""
 
 def set_memory_cache_limit(nbytes: int | None) -> None:
     """Limit the memory that each device's cache keeps, and free the excess. Cost: use.
@@ -5672,3 +6005,19 @@ def visible_devices_value(gpus: collections.abc.Sequence[Gpu]) -> str:
 
     Args:
         gpus: Those to show. Under the value, `gpus[i]` is ordinal i."""
+
+def watch(
+    gpus: collections.abc.Sequence[DeviceLike] | None = None,
+    on_fault: collections.abc.Callable[[Finding], object] | None = None,
+    *,
+    timeout: float | None = None,
+) -> Watch:
+    """Watch GPUs for faults while this process, and those that it starts, use them. Cost: survey.
+
+    Use it in a `with` block. An exception that leaves the block is the job's failure.
+
+    Args:
+        gpus: By default, this process's lease, or else all that are visible.
+        on_fault: It is called at once with the finding, on another thread, for each GPU that fails.
+        timeout: Seconds for the driver to answer, at the start and at the end. By default,
+            `default_timeout()`."""

@@ -29,8 +29,7 @@ RATES = {
     "fp32": 2e8,
     "fp64": 1e8,
 }
-# Makes a self-test sleep through its time after one pass, where it would compute.
-ONE_PASS = [{"call": "nvmlEventSetWait_v2", "sleep": 1.6}]
+DEEP = ["--deep", "--duration", "0"]
 
 
 def has_real_gpu():
@@ -248,4 +247,4 @@ def installed_library():
 def tiny(count=1, **changes):
     """Small GPUs with four multiprocessors, on which a self-test is quick."""
     attributes = {"MultiProcessorCount": 4, "MaxThreadsPerMultiProcessor": 256, "L2CacheSize": 1024}
-    return small("hgx_h100", count=count, **{"attributes": attributes} | changes)
+    return small("hgx_h100", count=count, **{"attributes": attributes, "rates": {}} | changes)

@@ -66,6 +66,14 @@ Gpu DeviceLike::record(std::optional<Seconds> timeout, std::optional<Machine>& s
     return survey->find(text());
 }
 
+std::vector<Gpu> DeviceList::records(Seconds timeout) const {
+    std::vector<Gpu> found;
+    found.reserve(items.size());
+    std::optional<Machine> survey;
+    for (const DeviceLike& each : items) found.push_back(each.record(timeout, survey));
+    return found;
+}
+
 DeviceList device_list(const py::handle& source) {
     if (py::isinstance<py::str>(source) || py::isinstance<py::bytes>(source) ||
         !py::isinstance<py::iterable>(source))

@@ -30,6 +30,9 @@ private:
 
 struct DeviceList {
     std::vector<DeviceLike> items;
+
+    /// As DeviceLike::record(), with one survey at most.
+    std::vector<Gpu> records(Seconds timeout) const;
 };
 
 DeviceList device_list(const py::handle& source);

@@ -26,8 +26,23 @@ void bind_health(py::module_& module) {
     bind_record<Quarantine>(module, "Quarantine", "Why a GPU is, or was, kept out of selection.");
     bind_record<Nic>(module, "Nic", "One port of an RDMA adapter. None means unknown.");
     bind_record<Mismatch>(module, "Mismatch", "A 32-bit word that was wrong.");
-    def_ok(bind_record<SelfTest>(module, "SelfTest", "What `self_test` covered, and found."),
-           "Whether it ran to its end with no mismatch, new ECC error, or Xid that is a fault.");
+    bind_record<HeldBack>(module, "HeldBack",
+                          "The seconds for which a GPU's clocks were held down.");
+    bind_record<UnitResult>(module, "UnitResult", "How one part of a GPU fared in its self-test.");
+    def_ok(bind_record<SelfTest>(module, "SelfTest", "What `self_test` covered, and found.",
+                                 {"uuid", "ok", "seconds", "mismatches", "skipped", "error"}),
+           "Whether it ran to its end with no mismatch, bad link, new ECC error, or Xid that is a "
+           "fault.")
+        .def_property_readonly(
+            "rates",
+            [](const SelfTest& self) {
+                std::map<std::string, double> rates;
+                for (const UnitResult& unit : self.units) {
+                    if (self.is_comparable(unit)) rates[unit.name] = *unit.rate;
+                }
+                return rates;
+            },
+            "By part, the rates that can be set beside another GPU's.");
 }
 
 }  // namespace mrcudapy::bindings

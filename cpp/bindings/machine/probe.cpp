@@ -24,12 +24,19 @@ Progress progress_from(const Callback& callback) {
 }
 
 std::vector<Gpu> records_of(const std::optional<DeviceList>& gpus, Seconds timeout) {
-    if (!gpus) return within_lease(scan_in_helper(timeout).visible());
-    std::vector<Gpu> records;
-    records.reserve(gpus->items.size());
-    std::optional<Machine> survey;
-    for (const DeviceLike& each : gpus->items) records.push_back(each.record(timeout, survey));
-    return records;
+    return gpus ? gpus->records(timeout) : within_lease(scan_in_helper(timeout).visible());
+}
+
+using Seed = std::optional<Integer>;
+
+std::vector<SelfTest> test_all(const std::optional<DeviceList>& gpus, double seconds, bool force,
+                               Timeout timeout, const Callback& callback, const Seed& seed) {
+    const Progress progress = progress_from(callback);
+    const auto number = seed ? std::optional(seed->as<std::uint32_t>("seed")) : std::nullopt;
+    return without_gil([&] {
+        return self_test_all(records_of(gpus, seconds_of(timeout)), Seconds(seconds), force,
+                             seconds_of(timeout), progress, number);
+    });
 }
 
 }  // namespace
@@ -80,16 +87,12 @@ Raises:
     module.def(
         "self_test",
         [](const DeviceLike& gpu, double seconds, bool force, Timeout timeout,
-           const Callback& callback) {
-            const Progress progress = progress_from(callback);
-            return without_gil([&] {
-                return self_test(gpu.record(seconds_of(timeout)), Seconds(seconds), force,
-                                 seconds_of(timeout), progress);
-            });
+           const Callback& callback, const Seed& seed) {
+            return test_all(DeviceList{{gpu}}, seconds, force, timeout, callback, seed).front();
         },
         "gpu"_a, "seconds"_a = 3.0, py::kw_only(), "force"_a = false, "timeout"_a = py::none(),
-        "progress"_a = py::none(),
-        R"(Test a GPU's memory, each multiprocessor and the host link. Cost: survey.
+        "progress"_a = py::none(), "seed"_a = py::none(),
+        R"(Test every unit of a GPU, its memory and its host link, at full power. Cost: survey.
 
 The work runs in another process. A fault is in the result, and is not raised. It also
 quarantines the GPU.
@@ -99,7 +102,21 @@ Args:
     seconds: About how long to go on. At least one pass runs.
     force: Test it even if another job uses or leases it.
     timeout: How many seconds each part of a pass gets. By default, `default_timeout()`.
-    progress: It is called before each part with its name, the percentage done and 100.)");
+    progress: It is called before each part with its name, the percentage done and 100.
+    seed: An earlier result's, to repeat its data. By default, the data is new.)");
+    module.def(
+        "self_test_all", test_all, "gpus"_a = py::none(), "seconds"_a = 3.0, py::kw_only(),
+        "force"_a = false, "timeout"_a = py::none(), "progress"_a = py::none(),
+        "seed"_a = py::none(),
+        R"(`self_test` on several GPUs at once, and then the links between them. Cost: survey.
+
+Args:
+    gpus: Those to test. By default, this process's lease, or else all that are visible.
+    seconds: About how long to go on, before the links are tried.
+    force: Test them even if another job uses or leases them.
+    timeout: How many seconds each part of a pass gets. By default, `default_timeout()`.
+    progress: It is called before each part with its name, the percentage done and 100.
+    seed: An earlier result's, to repeat its data. By default, the data is new.)");
     module.def(
         "verify_peers",
         [](const std::optional<DeviceList>& gpus, Timeout timeout, bool force,

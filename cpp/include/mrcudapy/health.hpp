@@ -128,6 +128,17 @@ struct GpuHealth {
     bool operator==(const GpuHealth&) const = default;
 };
 
+/// The seconds for which a GPU's clocks were held down, by cause, as far as samples showed.
+struct HeldBack {
+    /// By its power limit, which is normal under load.
+    double power_limit_s = 0;
+    double heat_s = 0;
+    /// By the power brake, or by the hardware for a reason that it did not give.
+    double hardware_s = 0;
+
+    bool operator==(const HeldBack&) const = default;
+};
+
 /// Why a GPU is, or was, kept out of selection. Times are in seconds since 1970.
 struct Quarantine {
     std::string reason;

@@ -49,3 +49,4 @@
 #include "mrcudapy/version.hpp"
 #include "mrcudapy/visibility.hpp"
 #include "mrcudapy/waiting.hpp"
+#include "mrcudapy/watch.hpp"

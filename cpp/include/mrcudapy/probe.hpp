@@ -24,11 +24,20 @@ using Progress = std::function<void(std::string_view step, int done, int total)>
 MRCUDAPY_API Measurement measure(const Gpu& gpu, Seconds timeout = default_timeout(),
                                  const Progress& progress = {}, bool force = false);
 
-/// Writes and checks 90% of the free memory, has every multiprocessor repeat the host's arithmetic,
-/// and sends data over the host link, for about `seconds` and at least once. A fault is in the
-/// result. `timeout` applies to each part, and progress is counted in hundredths.
+/// Tries every unit of every multiprocessor, 90% of the free memory and the host link, mostly at
+/// full power, for about `seconds` and at least once. A fault is in the result. `timeout` applies
+/// to each part, and progress is counted in hundredths. The data is new unless `seed` is given.
 MRCUDAPY_API SelfTest self_test(const Gpu& gpu, Seconds seconds = Seconds(3), bool force = false,
-                                Seconds timeout = default_timeout(), const Progress& progress = {});
+                                Seconds timeout = default_timeout(), const Progress& progress = {},
+                                std::optional<std::uint32_t> seed = std::nullopt);
+
+/// The same, with all of them at full power at once. Then it tries the links between those that
+/// passed.
+MRCUDAPY_API std::vector<SelfTest> self_test_all(const std::vector<Gpu>& gpus,
+                                                 Seconds seconds = Seconds(3), bool force = false,
+                                                 Seconds timeout = default_timeout(),
+                                                 const Progress& progress = {},
+                                                 std::optional<std::uint32_t> seed = std::nullopt);
 
 /// Tries every direction between `gpus`, and each against itself. A fault is a verdict, not an
 /// error. `timeout` applies to each step; after a hang, the next step runs in a new helper.

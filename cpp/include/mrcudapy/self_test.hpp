@@ -12,10 +12,10 @@ namespace mrcudapy {
 
 /// A 32-bit word that was wrong.
 struct Mismatch {
-    /// "memory", "download", "upload", "integer", "fp32" or "fp64".
+    /// The name of a UnitResult, such as "tensor_bf16" or "memory".
     std::string test;
-    /// The helper's virtual address, for the first three. The driver does not tell the physical
-    /// one.
+    /// The helper's virtual address, for memory and the host link. The driver does not tell the
+    /// physical one.
     std::optional<std::uint64_t> address;
     /// For the others.
     std::optional<int> multiprocessor;
@@ -23,6 +23,24 @@ struct Mismatch {
     std::uint32_t found = 0;
 
     bool operator==(const Mismatch&) const = default;
+};
+
+/// How one part of a GPU fared. docs/self-test.md lists them.
+struct UnitResult {
+    std::string name;
+    /// Why this card or driver did not allow it.
+    std::optional<std::string> skipped;
+    /// How many ran it. It is 0 for memory and the host link.
+    int multiprocessors = 0;
+    /// Whether the multiprocessors voted on the right answer, where the CPU cannot give it.
+    bool voted = false;
+    /// What it sustained, in "TFLOP/s", "TOP/s" or "GB/s".
+    std::optional<double> rate;
+    std::string rate_unit;
+    /// Multiprocessors that were steadily slower than the rest.
+    std::vector<int> lagging;
+
+    bool operator==(const UnitResult&) const = default;
 };
 
 /// What self_test() covered, and found.
@@ -34,13 +52,13 @@ struct MRCUDAPY_API SelfTest {
     std::optional<std::string> error;
 
     double seconds = 0;
-    /// Each covers all three parts, with new data.
+    /// Each covers every part, with new data.
     int passes = 0;
     std::uint64_t memory_bytes = 0;
     int multiprocessors = 0;
     std::uint64_t link_bytes = 0;
 
-    /// The first few, and one for each multiprocessor. The test ends with the pass that finds any.
+    /// The first few of each part. The test ends with the pass that finds any.
     std::vector<Mismatch> mismatches;
 
     /// What arose while it ran. Empty means unknown.
@@ -57,9 +75,28 @@ struct MRCUDAPY_API SelfTest {
     /// Why that quarantine could not be written.
     std::optional<std::string> quarantine_error;
 
-    /// Whether it ran to its end with no mismatch, new ECC error, or Xid that is a fault.
+    /// Given to self_test(), it repeats this run's data.
+    std::optional<std::uint32_t> seed;
+    std::vector<UnitResult> units;
+    /// Means under full load, and the highest temperature.
+    std::optional<double> power_w;
+    std::optional<double> clock_mhz;
+    std::optional<int> temperature_c;
+    std::optional<HeldBack> held_back;
+    /// Whether another process may have been computing on it. Its speed is then not judged.
+    bool shared = false;
+    /// The UUIDs of the GPUs that were tested with it, to which its links were tried.
+    std::vector<std::string> peers;
+    /// What went wrong on those links. Either end may be at fault, so neither is quarantined.
+    std::vector<std::string> peer_problems;
+
+    /// Whether it ran to its end with no mismatch, bad link, new ECC error, or Xid that is a fault.
     bool ok() const;
     explicit operator bool() const { return ok(); }
+
+    /// Whether this part's rate says something of the GPU alone, so that others' can be set beside
+    /// it.
+    bool is_comparable(const UnitResult& unit) const;
 
     bool operator==(const SelfTest&) const = default;
 };

@@ -1,5 +1,4 @@
 // What tests ask of the simulator. Every key of a command is optional:
-//   "machine": {...}                         takes the faults of a later description
 //   "faults": [...]                          replaces the planted faults
 //   "gpu": n, "attribute": n, "value": n     changes an attribute
 //   "gpu": n, "patch": {...}                 changes the GPU's entry
@@ -14,7 +13,7 @@ const char* simulator_control(const char* command) {
     const std::scoped_lock lock(mutex());
     Machine& m = machine();
     const Json request = Json::parse(command);
-    if (request.contains("machine")) m.update(request["machine"]);
+    m.catch_up();
     if (request.contains("faults")) m.spec["faults"] = request["faults"];
     if (request.contains("gpu")) {
         Gpu& gpu = m.gpus.at(request["gpu"]);

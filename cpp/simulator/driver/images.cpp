@@ -111,9 +111,7 @@ Image read_ptx(const std::string& text) {
     for (std::string line; std::getline(lines, line);) {
         const auto has = [&](const char* word) { return line.find(word) != std::string::npos; };
         if (line.starts_with('.') && has(".entry ")) {
-            image.kernels.push_back(
-                {declared_in(line).first, text.find(".target sm_50") != std::string::npos &&
-                                              text.find("mr_reveal") == std::string::npos});
+            image.kernels.push_back({declared_in(line).first, text.starts_with("// mrcudapy's ")});
             in_parameters = !has(")");
         } else if (in_parameters && has(".param")) {
             image.kernels.back().parameter_sizes.push_back(declared_in(line).second);

@@ -14,16 +14,13 @@ long long clock64() {
     return cycles += 1'000'000;
 }
 
-/// The register %smid. Only the first block runs.
-unsigned multiprocessor_number() { return 0; }
-
 using std::fma;
 
 }  // namespace
 
 // NOLINTBEGIN(bugprone-suspicious-include)
+#include "probe/kernels/memory_test.cu"
 #include "probe/kernels/probe.cu"
-#include "probe/kernels/self_test.cu"
 #include "slow_step.cu"
 #include "transfer/kernels/fill.cu"
 #include "transfer/kernels/place.cu"
@@ -102,22 +99,6 @@ Task arithmetic(void (*kernel)(T*, unsigned, T, T), dim3 grid, dim3 block, void*
                        *static_cast<void**>(args[0]), 2, threads);
 }
 
-/// "bad_multiprocessor" gets the last bit of one thread's FP32 result wrong.
-Task on_each_multiprocessor(dim3 grid, dim3 block, void** args, Gpu& gpu) {
-    using mrcudapy::detail::Digests;
-    auto* out = *static_cast<Digests**>(args[0]);
-    Task task = repeated<Digests>({bind_launch(repeat_arithmetic, 1, block, args), 2e-6}, out,
-                                  block.x, std::size_t{grid.x} * block.x);
-    task.run = [run = task.run, grid, block, out, where = *static_cast<unsigned**>(args[1]),
-                count = gpu.attributes[cudaDevAttrMultiProcessorCount],
-                bad = gpu.spec.value("bad_multiprocessor", -1)] {
-        run();
-        for (unsigned i = 0; i < grid.x; ++i) where[i] = i % count;
-        if (bad >= 0 && bad < count) out[(bad * block.x) + 17].fp32 ^= 1U;
-    };
-    return task;
-}
-
 }  // namespace
 
 Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, Gpu& gpu) {
@@ -138,12 +119,14 @@ Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args
         return unless_wrong(arithmetic(multiply_add_32, grid, block, args, rate_of(gpu, "fp32")));
     if (name == "multiply_add_64")
         return unless_wrong(arithmetic(multiply_add_64, grid, block, args, rate_of(gpu, "fp64")));
-    if (name == "write_words") return with_stuck_bit(launch(write_words), args, gpu);
-    if (name == "check_words") return launch(check_words);
-    if (name == "repeat_arithmetic")
-        return unless_wrong(on_each_multiprocessor(grid, block, args, gpu));
+    const auto sweep = [&](auto* kernel) {
+        return Task{bind_launch(kernel, grid, block, args),
+                    4.0 * *static_cast<unsigned*>(args[1]) / rate_of(gpu, "memory")};
+    };
+    if (name == "write_words") return with_stuck_bit(sweep(write_words), args, gpu);
+    if (name == "check_words") return sweep(check_words);
     if (name == "slow_step") return read_then_write(args, gpu);
-    if (name != "copy_words") return {};
+    if (name != "copy_words") return prepare_trial(name, grid, args, gpu);
     auto* out = *static_cast<std::byte**>(args[1]);
     const Gpu& from = *allocation_at(*static_cast<void**>(args[0]), 1)->gpu;
     const Gpu& to = *allocation_at(out, 1)->gpu;

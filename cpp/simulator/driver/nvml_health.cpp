@@ -1,4 +1,4 @@
-// libnvidia-ml.so.1: health readings and events. A GPU's "status" entry overrides the defaults.
+// libnvidia-ml.so.1: health readings. A GPU's "status" entry overrides the defaults.
 
 #include <cuda_runtime_api.h>
 
@@ -105,10 +105,6 @@ nvmlReturn_t confidential(const char* name, int first_cuda,
 }
 
 }  // namespace
-
-struct nvmlEventSet_st {
-    std::vector<nvmlEventData_t> events;
-};
 
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int valuesCount,
                                       nvmlFieldValue_t* values) {
@@ -234,31 +230,4 @@ nvmlReturn_t nvmlDeviceGetGspFirmwareVersion(nvmlDevice_t device, char* version)
 
 nvmlReturn_t nvmlDeviceValidateInforom(nvmlDevice_t device) {
     return on_gpu(__func__, device, [](Gpu&) { return NVML_SUCCESS; });
-}
-
-nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
-    return call_nvml(__func__, [&] {
-        *set = new nvmlEventSet_st;
-        return NVML_SUCCESS;
-    });
-}
-
-nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long eventTypes,
-                                      nvmlEventSet_t set) {
-    return on_gpu(__func__, device, [&](Gpu& gpu) {
-        if ((eventTypes & nvmlEventTypeXidCriticalError) == 0) return NVML_SUCCESS;
-        for (const unsigned code : status_of(gpu, "new_xids", std::vector<unsigned>{}))
-            set->events.push_back({device, nvmlEventTypeXidCriticalError, code});
-        return NVML_SUCCESS;
-    });
-}
-
-nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data,
-                                 unsigned /*timeoutms*/) {
-    return call_nvml(__func__, [&] {
-        if (set->events.empty()) return NVML_ERROR_TIMEOUT;
-        *data = set->events.front();
-        set->events.erase(set->events.begin());
-        return NVML_SUCCESS;
-    });
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "nvml.hpp"
+#include "xids.hpp"
 
 using namespace simulator;
 
@@ -97,6 +98,13 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* power) {
     return reading(__func__, device, "milliwatts", 71'500, power);
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* energy) {
+    const nvmlReturn_t code = reading(__func__, device, "milliwatts", 71'500, energy);
+    if (code == NVML_SUCCESS)
+        *energy = static_cast<unsigned long long>(static_cast<double>(*energy) * shared_time());
+    return code;
 }
 
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned* limit) {

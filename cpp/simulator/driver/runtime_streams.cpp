@@ -89,6 +89,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     });
 }
 
+/// Only the self-test asks, over and over until it is done.
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
     return on_stream(__func__, stream, [&](Queue& queue) -> int {
         const Event& awaited = work().events.at(event);

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,11 +14,19 @@
 #include <thread>
 
 #include "visibility.hpp"
+#include "xids.hpp"
 
 namespace simulator {
 namespace {
 
 std::atomic<bool> in_use = false;
+
+std::array<long, 4> stamp_of(const std::string& path) {
+    struct stat facts{};
+    stat(path.c_str(), &facts);
+    return {static_cast<long>(facts.st_ino), facts.st_size, facts.st_mtim.tv_sec,
+            facts.st_mtim.tv_nsec};
+}
 
 Json read_description() {
     const char* path = std::getenv("MRCUDAPY_MACHINE");
@@ -42,7 +51,10 @@ void describe(Gpu& gpu, Json spec, const Json& numbers) {
 
 Machine* load() {
     in_use = true;
-    auto* loaded = new Machine{.spec = read_description()};
+    const char* path = std::getenv("MRCUDAPY_MACHINE");
+    auto* loaded = new Machine{.path = path != nullptr ? path : ""};
+    loaded->stamp = stamp_of(loaded->path);
+    loaded->spec = read_description();
     const auto add = [loaded](const Json& spec, int index, bool is_slice) {
         describe(loaded->gpus.emplace_back(Gpu{.index = index, .is_slice = is_slice}), spec,
                  loaded->spec.at("attribute_numbers"));
@@ -102,10 +114,19 @@ std::uint64_t Gpu::free_memory() const {
     return total_memory() - std::min(used, total_memory());
 }
 
-void Machine::update(const Json& later) {
-    spec["faults"] = later.value("faults", Json());
+void Machine::catch_up() {
+    if (const auto now = stamp_of(path); std::exchange(stamp, now) != now) {
+        const Json later = Json::parse(std::ifstream(path), nullptr, false);
+        if (later.contains("attribute_numbers") && later["gpus"].size() == spec["gpus"].size()) {
+            spec["faults"] = later.value("faults", Json());
+            for (Gpu& gpu : gpus) {
+                if (!gpu.is_slice)
+                    describe(gpu, later["gpus"][gpu.index], spec["attribute_numbers"]);
+            }
+        }
+    }
     for (Gpu& gpu : gpus) {
-        if (!gpu.is_slice) describe(gpu, later["gpus"][gpu.index], spec["attribute_numbers"]);
+        if (!gpu.is_slice) raise_xids(*this, gpu);
     }
 }
 
@@ -143,6 +164,7 @@ Gpu*& current() {
 
 int enter(const char* name, const std::function<int()>& body) {
     std::unique_lock lock(mutex());
+    machine().catch_up();
     const Json fault = due_fault(name);
     if (fault.contains("signal")) std::raise(fault["signal"]);
     if (fault.contains("print")) std::puts(fault["print"].get<std::string>().c_str());
@@ -174,6 +196,7 @@ Gpu* device(int ordinal) {
 int retain(Gpu& gpu) {
     static std::uint64_t last_id = 0;
     if (gpu.context_id != 0) return cudaSuccess;
+    if (machine().gpus[gpu.index].spec.contains("broken")) return cudaErrorDevicesUnavailable;
     const int mode = gpu.attributes[cudaDevAttrComputeMode];
     // Under MPS the one process is the server, which takes any number of clients.
     const bool mps =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -33,6 +34,9 @@ struct Gpu {
     std::uint64_t allocated = 0;
     /// Once a kernel has failed, every call in the context gives its error.
     int sticky_error = 0;
+    /// Its Xids so far, and the positions in its "xids" from which they came.
+    std::vector<unsigned> raised;
+    std::set<std::size_t> raised_entries;
 
     std::string text(const char* key) const { return spec.at(key).get<std::string>(); }
     std::uint64_t total_memory() const { return spec.at("total_memory").get<std::uint64_t>(); }
@@ -52,8 +56,12 @@ struct Machine {
     int start_error = 0;
     std::map<std::string, int> calls;
 
-    /// Takes the faults of a later description of the same machine.
-    void update(const Json& later);
+    /// The file, and its inode, size and time when it was read.
+    std::string path;
+    std::array<long, 4> stamp{};
+
+    /// Takes the faults that any process has added to the file, and the Xids that are due.
+    void catch_up();
 
     int cuda_version() const { return spec.at("driver").at("cuda").get<int>(); }
     bool access(const Gpu& accessor, const Gpu& peer) const;

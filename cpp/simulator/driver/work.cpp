@@ -95,7 +95,8 @@ double rate_of(const Gpu& gpu, const std::string& name) {
         {"upload", pcie}, {"download", pcie},
         {"peer", pcie},   {"memory", std::max(memory, 1e10)},
         {"fp32", fp32},   {"fp64", fp32 / attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio)}};
-    return gpu.spec.value("rates", Json::object()).value(name, 0.85 * peaks.at(name));
+    return gpu.spec.value("rates", Json::object()).value(name, 0.85 * peaks.at(name)) *
+           gpu.spec.value("speed", 1.0);
 }
 
 Task with_link_fault(Task task, const std::string& kind, const Gpu& accessor, const Gpu& peer,

@@ -75,4 +75,7 @@ Task with_link_fault(Task task, const std::string& kind, const Gpu& accessor, co
 /// for any other kernel.
 Task prepare_builtin(const std::string& name, dim3 grid, dim3 block, void** args, Gpu& gpu);
 
+/// The same for a kernel that tries a unit, which the host cannot run.
+Task prepare_trial(const std::string& kernel, dim3 grid, void** args, Gpu& gpu);
+
 }  // namespace simulator

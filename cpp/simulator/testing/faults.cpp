@@ -1,6 +1,7 @@
 #include "faults.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
 #include "driver/start_findings.hpp"
@@ -14,8 +15,35 @@ namespace {
 
 constexpr std::size_t max_gpus = 72;
 
+/// A GPU's number, and for text such as "3:fp32", what follows it.
+std::pair<std::size_t, std::string> split_fault(const std::string& name, const Json& entry) {
+    if (entry.is_number()) return {entry, ""};
+    const std::string text = entry;
+    const auto parts = split(text, ':');
+    const auto number = parse_unsigned(parts[0]);
+    if (!number || parts.size() != 2)
+        throw std::invalid_argument(cat(name, ": ", in_quotes(text), " is not such as ",
+                                        name == "xid" ? "3:79@2s" : "3:tensor_bf16"));
+    return {*number, std::string(parts[1])};
+}
+
+/// From such as "79" or "79@2s".
+Json timed_xid(const std::string& text) {
+    const auto parts = split(text, '@');
+    const auto code = parse_unsigned(parts[0]);
+    const std::string_view time = parts.size() == 1 ? "0s" : parts[1];
+    const std::size_t digits = std::min(time.find_first_not_of("0123456789."), time.size());
+    const std::map<std::string_view, double> units{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+    const auto number = leading_number(time.substr(0, digits));
+    if (!code || code == 0U || code > 999U || parts.size() > 2 || !number ||
+        std::ranges::count(time, '.') > 1 || !units.contains(time.substr(digits)))
+        throw std::invalid_argument(
+            cat("xid: ", in_quotes(text), " is not an Xid and a time, such as 79@2s or 31@500ms"));
+    return {{"code", *code}, {"after", *number * units.at(time.substr(digits))}};
+}
+
 /// What each fault lays over a GPU.
-Json fault_patches(const Json& gpu) {
+Json fault_patches(const Json& gpu, const std::string& detail) {
     const std::uint64_t most = gpu["total_memory"].get<std::uint64_t>() / 10 * 9;
     const Json job{{"pid", 4'000'000}, {"name", "python"}, {"used_memory", most}};
     return {
@@ -30,6 +58,8 @@ Json fault_patches(const Json& gpu) {
         {"overheated", {{"status", {{"temperature", 92}, {"throttling", 0x48}}}}},
         {"narrow_pcie", {{"status", {{"pcie_width", 4}}}}},
         {"nvlink_down", {{"nvlinks_down", 1}}},
+        {"bad_unit", {{"bad_unit", detail}}},
+        {"slow", {{"speed", 0.5}}},
         {"prohibited", {{"attributes", {{"ComputeMode", 2}}}}},
     };
 }
@@ -121,14 +151,20 @@ void apply_faults(Json& machine, const Json& options) {
     Json& gpus = machine["gpus"];
     for (const auto& [name, numbers] : options.items()) {
         if (!numbers.is_array()) continue;
-        for (const std::size_t number : numbers) {
+        for (const Json& entry : numbers) {
+            const auto [number, detail] = split_fault(name, entry);
             if (number >= gpus.size())
                 throw std::invalid_argument(cat(name, ": there is no GPU ", number, " among the ",
                                                 gpus.size(),
                                                 " of this machine, which are counted from 0"));
             if (name == "nvlink_down" && !has_nvlink(machine, number))
                 throw std::invalid_argument(cat(name, ": GPU ", number, " has no NVLink"));
-            gpus[number].merge_patch(fault_patches(gpus[number])[name]);
+            if (name == "bad_unit") require_kind(detail, "unit", name);
+            if (name == "xid") {
+                gpus[number]["xids"].push_back(timed_xid(detail));
+            } else {
+                gpus[number].merge_patch(fault_patches(gpus[number], detail)[name]);
+            }
         }
     }
     if (!options.value("hung", false)) return;

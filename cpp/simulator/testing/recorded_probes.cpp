@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "schema.hpp"
+
 namespace mrcudapy::testing {
 namespace {
 
@@ -26,11 +28,15 @@ void add_self_test_faults(Json& file, const SelfTest& test) {
     for (const Mismatch& each : test.mismatches) {
         if (each.multiprocessor) {
             gpu["bad_multiprocessor"] = *each.multiprocessor;
+            if (is_unit(each.test)) gpu["bad_unit"] = each.test;
         } else if (each.test == "upload" || each.test == "download") {
             add_link_fault(file, *at, *at, each.test, "corrupt");
         } else {
             gpu["stuck_bit"] = 1000;
         }
+    }
+    for (const UnitResult& unit : test.units) {
+        if (!unit.lagging.empty()) gpu["slow_multiprocessor"] = unit.lagging.front();
     }
     for (const Xid& xid : test.xids.value_or(std::vector<Xid>{}))
         gpu["status"]["new_xids"].push_back(xid.code);

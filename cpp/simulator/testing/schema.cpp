@@ -37,6 +37,8 @@ constexpr auto scalars = std::to_array<Scalar>({
      [](const Json& v) {
          return lower(normal_pci_address(text_in(v)).value_or("")) == lower(text_in(v));
      }},
+    {"unit", "a unit of the self-test, such as fp32 or tensor_bf16",
+     [](const Json& v) { return is_unit(text_in(v)); }},
     {"hex", "pairs of hexadecimal digits",
      [](const Json& v) {
          return lower(text_in(v)).find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -96,6 +98,13 @@ void require_kind(const Json& value, const Json& kind, const std::string& place)
         }
     }
     refuse_kind(value, join(wanted, " or "), place);
+}
+
+bool is_unit(std::string_view name) {
+    constexpr std::string_view units =
+        "integer fp32 fp64 special shuffle atomics shared_memory l2_cache tensor_fp16 tensor_bf16 "
+        "tensor_tf32 tensor_fp64 tensor_int8 tensor_fp8 full_load";
+    return std::ranges::count(split(units, ' '), name) != 0;
 }
 
 bool is_cpu_list(std::string_view text) {

@@ -11,6 +11,8 @@ namespace mrcudapy::testing {
 void require_kind(const Json& value, const Json& kind, const std::string& place = "");
 
 /// Such as "NV18" or "PIX".
+/// Whether the self-test tries a unit of this name on each multiprocessor.
+bool is_unit(std::string_view name);
 bool is_link_label(std::string_view text);
 
 /// Such as "0-15,32".

@@ -1,5 +1,7 @@
 #include "simulation.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -9,10 +11,12 @@
 #include "description.hpp"
 #include "faults.hpp"
 #include "mrcudapy/testing.hpp"
+#include "os/descriptor.hpp"
 #include "os/files.hpp"
 #include "os/libraries.hpp"
 #include "os/process.hpp"
 #include "state.hpp"
+#include "xids.hpp"
 
 namespace mrcudapy::testing {
 
@@ -34,6 +38,9 @@ Json options_from(const Faults& faults) {
         {"narrow_pcie", faults.narrow_pcie},
         {"nvlink_down", faults.nvlink_down},
         {"prohibited", faults.prohibited},
+        {"slow", faults.slow},
+        {"bad_unit", faults.bad_unit},
+        {"xid", faults.xid},
         {"hung", faults.hung},
         {"gpus", given(faults.gpus)},
         {"model", given(faults.model)},
@@ -41,6 +48,15 @@ Json options_from(const Faults& faults) {
         {"mask", given(faults.mask)},
         {"skip_kernels", faults.skip_kernels ? Json(true) : Json()},
     });
+}
+
+/// Each Xid that has no time yet is due so many seconds from now.
+void start_clock(Json& machine) {
+    for (Json& gpu : machine["gpus"]) {
+        if (!gpu.contains("xids")) continue;
+        for (Json& xid : gpu["xids"])
+            xid.emplace("due", simulator::shared_time() + xid.value("after", 0.0));
+    }
 }
 
 /// Removed when the process that made it ends.
@@ -65,6 +81,7 @@ Json save_simulation(Json machine, const std::filesystem::path& folder) {
     Json files = adapter_files(machine);
     files.update(machine.value("files", Json::object()));
     machine["files"] = files;
+    start_clock(machine);
     machine["attribute_numbers"] = table("attribute_numbers");
     const std::filesystem::path path = std::filesystem::absolute(folder) / "machine.json";
     write_file(path, machine.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -87,10 +104,15 @@ void inject_options(const Json& options) {
     require_injectable(options);
     const auto path = environment_variable(machine_variable);
     if (!path) throw std::logic_error("no simulated machine has been chosen");
+    // Two processes may inject at once.
+    const Descriptor turn(
+        open(std::filesystem::path(*path).parent_path().append("machine.lock").c_str(),
+             O_RDONLY | O_CREAT | O_CLOEXEC, 0666));
+    flock(turn.get(), LOCK_EX);
     Json machine = Json::parse(read_file(*path, std::size_t{1} << 28U));
     apply_faults(machine, options);
+    start_clock(machine);
     write_file(*path, machine.dump());
-    if (simulator_in_use()) simulator_control(Json{{"machine", machine}}.dump().c_str());
 }
 
 std::string use_machine(const std::string& machine, const Faults& faults) {

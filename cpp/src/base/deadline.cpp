@@ -22,8 +22,6 @@ Deadline::Deadline(Seconds timeout) : timeout_(timeout) {
     }
 }
 
-Seconds Deadline::left() const {
-    return std::max(Seconds(0), timeout_ - Seconds(std::chrono::steady_clock::now() - start_));
-}
+Seconds Deadline::left() const { return std::max(Seconds(0), timeout_ - spent()); }
 
 }  // namespace mrcudapy::detail

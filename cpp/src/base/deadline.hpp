@@ -15,6 +15,7 @@ public:
     /// Throws std::invalid_argument if `timeout` is negative or NaN.
     explicit Deadline(Seconds timeout);
 
+    Seconds spent() const { return std::chrono::steady_clock::now() - start_; }
     Seconds left() const;
     bool passed() const { return left().count() <= 0; }
 

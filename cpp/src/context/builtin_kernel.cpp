@@ -34,9 +34,18 @@ BuiltinKernel::BuiltinKernel(std::string_view file, const char* name) : name_(na
     check(cudaLibraryGetKernel(&kernel_, library, name), action);
 }
 
+unsigned BuiltinKernel::take_all_shared_memory(const Device& device) {
+    shared_bytes_ =
+        std::max(device.shared_memory_per_block(), device.shared_memory_per_block_optin());
+    check(cudaKernelSetAttributeForDevice(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          shared_bytes_, device.ordinal()),
+          [&] { return cat("give shared memory to the built-in kernel ", name_); });
+    return shared_bytes_;
+}
+
 void BuiltinKernel::launch_packed(unsigned grid, unsigned block, cudaStream_t stream,
                                   void** args) const {
-    check(cudaLaunchKernel(kernel_, grid, block, args, 0, stream),
+    check(cudaLaunchKernel(kernel_, grid, block, args, shared_bytes_, stream),
           [&] { return cat("launch the built-in kernel ", name_); });
 }
 

@@ -5,6 +5,8 @@
 #include <array>
 #include <string_view>
 
+#include "mrcudapy/device.hpp"
+
 namespace mrcudapy::detail {
 
 /// A kernel of a `kernels/` folder, whose PTX is embedded in the library.
@@ -12,6 +14,9 @@ class BuiltinKernel {
 public:
     /// Loads `file`'s PTX, once for the process. CUDA must have been started.
     BuiltinKernel(std::string_view file, const char* name);
+
+    /// Gives each later launch the most shared memory that a block can have. Returns its size.
+    unsigned take_all_shared_memory(const Device& device);
 
     /// On the current context. `args` must have exactly the parameters' types.
     template <class... Args>
@@ -25,6 +30,7 @@ private:
 
     const char* name_;
     cudaKernel_t kernel_ = nullptr;
+    int shared_bytes_ = 0;
 };
 
 }  // namespace mrcudapy::detail

@@ -72,6 +72,8 @@ inline constexpr auto finding_ids = std::to_array<std::string_view>({
     "remap_failed",
     "repair_pending",
     "self_test_failed",
+    "slow_gpu",
+    "slow_multiprocessor",
     "sram_errors",
     "stuck_clock",
     "thermal_throttling",

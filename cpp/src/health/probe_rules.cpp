@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 
 #include "base/text.hpp"
@@ -17,11 +18,16 @@ std::string hex(std::uint64_t value) {
                                  std::to_chars(digits.begin(), digits.end(), value, 16).ptr));
 }
 
+std::string bit_text(std::uint32_t wrong) {
+    return std::has_single_bit(wrong) ? cat(" (bit ", std::countr_zero(wrong), ")")
+                                      : cat(" (", std::popcount(wrong), " bits differ)");
+}
+
 std::string mismatch_text(const Mismatch& wrong) {
     return cat(printable(wrong.test),
                wrong.multiprocessor ? cat(" on multiprocessor ", *wrong.multiprocessor) : "",
                wrong.address ? " at " + hex(*wrong.address) : "", " gave ", hex(wrong.found),
-               ", not ", hex(wrong.expected));
+               ", not ", hex(wrong.expected), bit_text(wrong.found ^ wrong.expected));
 }
 
 }  // namespace
@@ -33,6 +39,12 @@ std::string failure_text(const SelfTest& test) {
         seen.push_back(mismatch_text(test.mismatches[i]));
     if (test.mismatches.size() > shown)
         seen.push_back(cat("and ", test.mismatches.size() - shown, " more"));
+    if (!test.mismatches.empty() && test.seed) seen.push_back(cat("the seed was ", *test.seed));
+    if (!test.peer_problems.empty())
+        seen.push_back(cat(printable(test.peer_problems.front()),
+                           test.peer_problems.size() > 1
+                               ? cat("; and ", test.peer_problems.size() - 1, " more on its links")
+                               : ""));
     if (test.xids && !test.xids->empty()) seen.push_back(xid_text(*test.xids));
     if (test.new_ecc_errors > 0)
         seen.push_back(counted(*test.new_ecc_errors, "new uncorrected ECC error"));
@@ -44,6 +56,10 @@ Judgement judge_self_test(const Subject& it) {
     const auto& test = it.gpu.self_test;
     if (!test || test->ok()) return {};
     if (test->skipped) return unknown(*test->skipped);
+    if (!test->peer_problems.empty())
+        return found("self_test_failed", Severity::error, "failed on a link to another GPU",
+                     failure_text(*test),
+                     "It passed by itself. `mrcudapy verify` shows each link.");
     const bool blamed = test->faulty || !test->mismatches.empty() || test->new_ecc_errors > 0U;
     return found(
         "self_test_failed", Severity::error, "failed its self-test", failure_text(*test),

@@ -10,6 +10,7 @@
 #include "health/memory_rules.hpp"
 #include "health/probe_rules.hpp"
 #include "health/sibling_rules.hpp"
+#include "health/speed_rules.hpp"
 
 namespace mrcudapy {
 
@@ -52,6 +53,8 @@ constexpr auto rules = std::to_array<Rule>({
     {"memory_size", judge_memory_size},
     {"self_test", judge_self_test, true},
     {"self_test", judge_self_test_watch, true},
+    {"self_test", judge_lag, true},
+    {"self_test", judge_speed, true},
     {"measurement", judge_measurement, true},
 });
 

@@ -133,11 +133,40 @@ const Type& describe(Of<Mismatch>) {
     using T = Mismatch;
     static constexpr Field fields[] = {
         field<&T::test>("test", kept,
-                        "'memory', 'download', 'upload', 'integer', 'fp32' or 'fp64'."),
-        field<&T::address>("address", kept, "The helper's virtual address, for the first three."),
+                        "The name of a `UnitResult`, such as 'tensor_bf16' or 'memory'."),
+        field<&T::address>("address", kept,
+                           "The helper's virtual address, for memory and the host link."),
         field<&T::multiprocessor>("multiprocessor", kept, "Which one was wrong, for the others."),
         field<&T::expected>("expected", kept, "The right 32 bits."),
         field<&T::found>("found", kept, "What was there."),
+    };
+    return record<fields>;
+}
+
+const Type& describe(Of<HeldBack>) {
+    using T = HeldBack;
+    static constexpr Field fields[] = {
+        field<&T::power_limit_s>("power_limit_s", kept,
+                                 "By its power limit, which is normal under load."),
+        field<&T::heat_s>("heat_s", kept, "By heat."),
+        field<&T::hardware_s>("hardware_s", kept,
+                              "By the power brake, or by the hardware for no stated reason."),
+    };
+    return record<fields>;
+}
+
+const Type& describe(Of<UnitResult>) {
+    using T = UnitResult;
+    static constexpr Field fields[] = {
+        field<&T::name>("name", kept, "Such as 'tensor_bf16'."),
+        field<&T::skipped>("skipped", kept, "Why this card or driver did not allow it."),
+        field<&T::multiprocessors>("multiprocessors", kept,
+                                   "How many ran it; 0 for memory and the host link."),
+        field<&T::voted>("voted", kept, "Whether the multiprocessors voted on the right answer."),
+        field<&T::rate>("rate", kept, "What it sustained."),
+        field<&T::rate_unit>("rate_unit", kept, "'TFLOP/s', 'TOP/s' or 'GB/s'."),
+        field<&T::lagging>("lagging", kept,
+                           "Multiprocessors that were steadily slower than the rest."),
     };
     return record<fields>;
 }
@@ -149,13 +178,11 @@ const Type& describe(Of<SelfTest>) {
         field<&T::skipped>("skipped", scrubbed, "Why it did not run."),
         field<&T::error>("error", scrubbed, "Why it did not finish."),
         field<&T::seconds>("seconds", kept, "How long it ran."),
-        field<&T::passes>("passes", kept,
-                          "Each covers memory, arithmetic and the host link, with new data."),
+        field<&T::passes>("passes", kept, "Each covers every part, with new data."),
         field<&T::memory_bytes>("memory_bytes", kept, "How much memory each pass covered."),
-        field<&T::multiprocessors>("multiprocessors", kept, "How many ran the arithmetic."),
+        field<&T::multiprocessors>("multiprocessors", kept, "How many ran every unit."),
         field<&T::link_bytes>("link_bytes", kept, "Sent over the host link, both ways together."),
-        field<&T::mismatches>("mismatches", kept,
-                              "The first few wrong words, and one for each multiprocessor."),
+        field<&T::mismatches>("mismatches", kept, "The first few wrong words of each part."),
         field<&T::xids>("xids", kept, "Those that arose while it ran."),
         field<&T::new_ecc_errors>("new_ecc_errors", kept, "Uncorrected errors that arose."),
         field<&T::new_pcie_replays>("new_pcie_replays", kept, "PCIe replays that arose."),
@@ -170,6 +197,21 @@ const Type& describe(Of<SelfTest>) {
             Stored::in_newer_files),
         field<&T::quarantine_error>("quarantine_error", scrubbed,
                                     "Why that quarantine could not be written."),
+        field<&T::seed>("seed", kept, "Given to `self_test`, it repeats this run's data."),
+        field<&T::units>("units", kept, "Each part, with its rate or why it was left out.",
+                         Stored::in_newer_files),
+        field<&T::power_w>("power_w", kept, "The mean under full load."),
+        field<&T::clock_mhz>("clock_mhz", kept, "The mean under full load."),
+        field<&T::temperature_c>("temperature_c", kept, "The highest."),
+        field<&T::held_back>("held_back", kept, "For how long its clocks were held down."),
+        field<&T::shared>("shared", kept,
+                          "Whether another process may have been computing on it, so that its "
+                          "speed is not judged.",
+                          Stored::in_newer_files),
+        field<&T::peers>("peers", scrubbed, "The UUIDs of the GPUs to which its links were tried.",
+                         Stored::in_newer_files),
+        field<&T::peer_problems>("peer_problems", scrubbed, "What went wrong on those links.",
+                                 Stored::in_newer_files),
     };
     return record<fields>;
 }

@@ -14,6 +14,8 @@ MRCUDAPY_API const Type& describe(Of<GpuHealth>);
 MRCUDAPY_API const Type& describe(Of<Quarantine>);
 MRCUDAPY_API const Type& describe(Of<Nic>);
 MRCUDAPY_API const Type& describe(Of<Mismatch>);
+MRCUDAPY_API const Type& describe(Of<HeldBack>);
+MRCUDAPY_API const Type& describe(Of<UnitResult>);
 MRCUDAPY_API const Type& describe(Of<SelfTest>);
 
 }  // namespace mrcudapy::detail

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <stdexcept>
+#include <vector>
+
 #include "base/text.hpp"
 #include "driver/asking.hpp"
 #include "driver/cuda_error.hpp"
@@ -26,6 +30,13 @@ inline std::optional<std::string> why_unread(const Machine& machine) {
 inline void require_answer(const Machine& machine) {
     if (const auto problem = why_unread(machine); problem && machine.gpus.empty())
         throw CudaError(cudaErrorTimeout, *problem);
+}
+
+inline void require_distinct(const std::vector<Gpu>& gpus) {
+    for (const Gpu& gpu : gpus) {
+        if (std::ranges::count(gpus, gpu.uuid, &Gpu::uuid) > 1)
+            throw std::invalid_argument(to_string(gpu) + " is listed twice");
+    }
 }
 
 }  // namespace mrcudapy::detail

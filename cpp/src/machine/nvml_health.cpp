@@ -75,6 +75,14 @@ public:
         return valid_utf8(buffer.data());
     }
 
+    void read_alarms() {
+        if (const auto action = field("recovery", NVML_FI_DEV_GET_GPU_RECOVERY_ACTION))
+            health_.recovery_action = recovery_word(*action);
+        health_.ecc_uncorrected =
+            read<unsigned long long>("ecc", NVML(nvmlDeviceGetTotalEccErrors),
+                                     NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC);
+    }
+
     void read_memory_repair() {
         // The fields, unlike nvmlDeviceGetRemappedRows, answer in MIG mode too.
         if (const auto failed = field("memory_repair", NVML_FI_DEV_REMAPPED_FAILURE)) {
@@ -189,12 +197,8 @@ private:
 GpuHealth read_health(nvmlDevice_t card) {
     GpuHealth health;
     Reader reader(card, health);
-    if (const auto action = reader.field("recovery", NVML_FI_DEV_GET_GPU_RECOVERY_ACTION))
-        health.recovery_action = recovery_word(*action);
+    reader.read_alarms();
     reader.read_memory_repair();
-    health.ecc_uncorrected =
-        reader.read<unsigned long long>("ecc", NVML(nvmlDeviceGetTotalEccErrors),
-                                        NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC);
     if (nvmlEccSramErrorStatus_t sram{.version = nvmlEccSramErrorStatus_v1};
         reader.ok("sram", NVML(nvmlDeviceGetSramEccErrorStatus)(card, &sram)))
         health.sram_threshold_exceeded = sram.bThresholdExceeded != 0;
@@ -207,6 +211,13 @@ GpuHealth read_health(nvmlDevice_t card) {
         health.pci_subsystem_id = pci->pciSubSystemId;
     }
     return health;
+}
+
+bool alarms_differ(nvmlDevice_t card, const GpuHealth& known) {
+    GpuHealth now;
+    Reader(card, now).read_alarms();
+    return now.lost != known.lost || now.recovery_action != known.recovery_action ||
+           now.ecc_uncorrected != known.ecc_uncorrected;
 }
 
 void read_link_errors(nvmlDevice_t card, std::optional<int> nvlink_count, GpuHealth& health) {

@@ -8,6 +8,9 @@ namespace mrcudapy::detail {
 /// The readings that can make a whole GPU unfit.
 GpuHealth read_health(nvmlDevice_t card);
 
+/// A cheap look at the readings that change when a GPU fails.
+bool alarms_differ(nvmlDevice_t card, const GpuHealth& known);
+
 /// The totals of PCIe and NVLink errors.
 void read_link_errors(nvmlDevice_t card, std::optional<int> nvlink_count, GpuHealth& health);
 

@@ -22,13 +22,6 @@ std::optional<double> watts(const Function& function, nvmlDevice_t handle) {
     return *milliwatts / 1000.0;
 }
 
-std::optional<int> read_temperature(nvmlDevice_t handle) {
-    nvmlTemperature_t reading{nvmlTemperature_v1, NVML_TEMPERATURE_GPU, 0};
-    if (NVML(nvmlDeviceGetTemperatureV)(handle, &reading) == NVML_SUCCESS)
-        return reading.temperature;
-    return number(NVML(nvmlDeviceGetTemperature), handle, NVML_TEMPERATURE_GPU);
-}
-
 std::optional<std::string> program_name(unsigned pid) {
     std::array<char, 256> name{};
     if (NVML(nvmlSystemGetProcessName)(pid, name.data(), 255U) != NVML_SUCCESS) return std::nullopt;
@@ -61,6 +54,21 @@ GpuStatus read_card(nvmlDevice_t card) {
 
 }  // namespace
 
+std::optional<int> read_temperature(nvmlDevice_t handle) {
+    nvmlTemperature_t reading{nvmlTemperature_v1, NVML_TEMPERATURE_GPU, 0};
+    if (NVML(nvmlDeviceGetTemperatureV)(handle, &reading) == NVML_SUCCESS)
+        return reading.temperature;
+    return number(NVML(nvmlDeviceGetTemperature), handle, NVML_TEMPERATURE_GPU);
+}
+
+std::optional<double> read_instant_power(nvmlDevice_t card) {
+    nvmlFieldValue_t field{.fieldId = NVML_FI_DEV_POWER_INSTANT};
+    if (NVML(nvmlDeviceGetFieldValues)(card, 1, &field) == NVML_SUCCESS &&
+        field.nvmlReturn == NVML_SUCCESS)
+        return field.value.uiVal / 1000.0;
+    return watts(NVML(nvmlDeviceGetPowerUsage), card);
+}
+
 std::optional<std::vector<std::string>> read_throttling(nvmlDevice_t handle) {
     // By bit, from nvmlClocksEventReasonGpuIdle up.
     constexpr std::array names{
@@ -89,7 +97,7 @@ NvmlMemory read_memory(nvmlDevice_t handle) {
     return old ? NvmlMemory{.free = old->free} : NvmlMemory{};
 }
 
-std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle) {
+std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle, bool with_names) {
     // Not _v3: early 535 drivers changed its struct.
     std::vector<nvmlProcessInfo_v2_t> entries(64);
     for (int attempt = 0; attempt < 4; ++attempt) {
@@ -106,7 +114,7 @@ std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle) {
             processes[i].pid = entries[i].pid;
             if (entries[i].usedGpuMemory != ~0ULL)
                 processes[i].used_memory = entries[i].usedGpuMemory;
-            processes[i].name = program_name(entries[i].pid);
+            if (with_names) processes[i].name = program_name(entries[i].pid);
         }
         return processes;
     }

@@ -18,8 +18,13 @@ struct NvmlMemory {
 
 NvmlMemory read_memory(nvmlDevice_t handle);
 
-/// Compute processes, without their names.
-std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle);
+/// Compute processes.
+std::optional<std::vector<GpuProcess>> read_processes(nvmlDevice_t handle, bool with_names = true);
+
+std::optional<int> read_temperature(nvmlDevice_t handle);
+
+/// Where the driver has it. The usual reading is a mean over a second.
+std::optional<double> read_instant_power(nvmlDevice_t card);
 
 std::optional<std::vector<std::string>> read_throttling(nvmlDevice_t handle);
 

@@ -10,4 +10,7 @@ namespace mrcudapy::detail {
 
 using Reply = std::function<void(std::string_view line)>;
 
+/// A reply that returns once every helper that was started with this one has sent it, or has ended.
+constexpr std::string_view wait_for_the_others = "?";
+
 }  // namespace mrcudapy::detail

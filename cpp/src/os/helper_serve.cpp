@@ -3,6 +3,7 @@
 #include "os/helper_serve.hpp"
 
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -34,9 +35,18 @@ void close_inherited_descriptors() {
 
 void send(std::string_view line) {
     if (!write_all(answer_fd, cat(line, "\n"))) _exit(1);
+    char go = 0;
+    if (line == wait_for_the_others && read(answer_fd, &go, 1) != 1) _exit(1);
 }
 
 }  // namespace
+
+std::optional<char> word_from_caller() {
+    char word = 0;
+    const auto size = recv(answer_fd, &word, 1, MSG_DONTWAIT);
+    if (size == 0) _exit(1);
+    return size > 0 ? std::optional(word) : std::nullopt;
+}
 
 int serve_helper(std::span<char*> arguments, std::span<const HelperJob> jobs) {
     if (arguments.size() != 5) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -12,6 +13,9 @@ struct HelperJob {
     std::string_view name;
     void (*serve)(std::string_view argument, const Reply& reply);
 };
+
+/// What the caller has said since the last time, if anything. It does not block.
+std::optional<char> word_from_caller();
 
 /// The helper's own side.
 MRCUDAPY_API int serve_helper(std::span<char*> arguments, std::span<const HelperJob> jobs);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "mrcudapy/waiting.hpp"
@@ -30,5 +31,11 @@ struct HelperProblem {
 /// Runs one job, passing each whole line to `on_line`. The helper is gone when this returns or
 /// throws. Its absence, crash, error or hang is the result; empty means that it finished.
 std::optional<HelperProblem> run_helper(const HelperRequest& request, const Reply& on_line);
+
+/// Runs several jobs at once, each in a helper of its own. Both callbacks get the job's position.
+void run_helpers(
+    std::span<const HelperRequest> requests,
+    const std::function<void(std::size_t, std::string_view)>& on_line,
+    const std::function<void(std::size_t, const std::optional<HelperProblem>&)>& on_end);
 
 }  // namespace mrcudapy::detail

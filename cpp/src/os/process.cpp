@@ -53,6 +53,23 @@ std::optional<ProcessFacts> process_facts(const std::string& pid) {
                         (parse_unsigned(fields[7]).value_or(0) & forked_flag) != 0};
 }
 
+std::optional<std::string> nearest_ancestor(std::string pid,
+                                            const std::function<bool(const std::string&)>& wanted) {
+    for (int depth = 0; depth < 64; ++depth) {
+        if (wanted(pid)) return pid;
+        const auto facts = process_facts(pid);
+        if (!facts) break;
+        pid = facts->parent;
+    }
+    return std::nullopt;
+}
+
+bool has_own_pid_numbers() {
+    std::error_code unknown;
+    // The kernel gives the host's namespace this number.
+    return std::filesystem::read_symlink("/proc/self/ns/pid", unknown) != "pid:[4026531836]";
+}
+
 std::optional<std::string> command_line_of(int pid) {
     const std::string arguments = read_system_file(cat("/proc/", pid, "/cmdline")).value_or("");
     if (arguments.empty()) return std::nullopt;

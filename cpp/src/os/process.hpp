@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,13 @@ struct ProcessFacts {
 
 /// `pid` is a number, or "self".
 std::optional<ProcessFacts> process_facts(const std::string& pid);
+
+/// The nearest of a process and its ancestors that `wanted` accepts.
+std::optional<std::string> nearest_ancestor(std::string pid,
+                                            const std::function<bool(const std::string&)>& wanted);
+
+/// Whether this process is in a container whose pids are not the host's.
+bool has_own_pid_numbers();
 
 /// Its arguments, with spaces between them.
 std::optional<std::string> command_line_of(int pid);

@@ -4,23 +4,13 @@
 
 #include "base/identifiers.hpp"
 #include "base/text.hpp"
+#include "machine/liveness.hpp"
 #include "mrcudapy/selection.hpp"
 #include "placement/allowed_gpus.hpp"
 
 namespace mrcudapy {
 
 using namespace detail;
-
-namespace {
-
-void require_distinct(const std::vector<Gpu>& gpus) {
-    for (const Gpu& gpu : gpus) {
-        if (std::ranges::count(gpus, gpu.uuid, &Gpu::uuid) > 1)
-            throw std::invalid_argument(to_string(gpu) + " is listed twice");
-    }
-}
-
-}  // namespace
 
 std::string visible_devices_value(const std::vector<Gpu>& gpus) {
     require_distinct(gpus);

@@ -18,13 +18,10 @@ using Holders = std::map<std::string, std::uint64_t>;
 
 /// The process itself, or else the nearest that started it.
 Holders::iterator holder_of(std::uint32_t pid, Holders& holders) {
-    std::string each = cat(pid);
-    for (int depth = 0; depth < 64 && !holders.empty() && !holders.contains(each); ++depth) {
-        const auto facts = process_facts(each);
-        if (!facts) break;
-        each = facts->parent;
-    }
-    return holders.find(each);
+    if (holders.empty()) return holders.end();
+    return holders.find(nearest_ancestor(cat(pid), [&](const std::string& each) {
+                            return holders.contains(each);
+                        }).value_or(""));
 }
 
 bool is_this_process(const GpuProcess& process) { return std::cmp_equal(process.pid, getpid()); }

@@ -1,23 +1,55 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
+#include "base/deadline.hpp"
 #include "driver/nvml.hpp"
 #include "mrcudapy/gpu.hpp"
+#include "mrcudapy/watch_report.hpp"
 
 namespace mrcudapy::detail {
 
-/// Notes what the driver reports of a GPU from now on. It lasts as long as the helper.
+/// Follows what the driver reports of some GPUs from now on, for a self-test or for a job. It lasts
+/// as long as the helper.
 class HealthWatch {
 public:
-    explicit HealthWatch(const Gpu& gpu);
+    struct Card {
+        /// Kept up to date for the rules. Its Xids, link errors and reasons for a slowdown are
+        /// those since the watch began.
+        Gpu gpu;
+        WatchedGpu seen;
+        /// Of the whole card, and of the slice if it is one. Null if NVML does not know it.
+        nvmlDevice_t handle = nullptr;
+        nvmlDevice_t own_handle = nullptr;
+        /// Its totals when the watch began.
+        GpuHealth first;
+        std::optional<std::uint64_t> first_energy;
+    };
 
-    /// Adds what has arisen so far. Clocks are seen only at these moments.
-    void report(SelfTest& result) const;
+    explicit HealthWatch(const std::vector<Gpu>& gpus);
+
+    std::span<Card> cards() { return cards_; }
+    Seconds age() const { return clock_.spent(); }
+    /// Whether a wait for events has failed, so that some may have been missed.
+    bool is_deaf() const { return is_deaf_; }
+
+    /// Waits up to `limit` for events, and takes all that have come. True if there is news, after
+    /// which the GPU concerned has been read again. Repeats are only counted.
+    bool listen(Seconds limit);
+    /// The cheap readings. True if there is news.
+    bool sample();
+    /// The rest, which take several milliseconds for each GPU.
+    void read_totals();
 
 private:
-    nvmlDevice_t card_;
-    std::optional<int> nvlink_count_;
-    GpuHealth before_;
+    bool note(Card& card, const nvmlEventData_t& event) const;
+
+    std::vector<Card> cards_;
     nvmlEventSet_t events_ = nullptr;
+    Deadline clock_{Seconds::max()};
+    Seconds last_sample_{};
+    bool is_deaf_ = false;
 };
 
 }  // namespace mrcudapy::detail

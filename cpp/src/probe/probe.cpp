@@ -1,40 +1,27 @@
-// The caller's side of the probes.
+// The caller's side of measure() and verify_peers().
 
 #include "mrcudapy/probe.hpp"
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "driver/cuda_error.hpp"
-#include "health/probe_rules.hpp"
-#include "machine/liveness.hpp"
 #include "machine/probe_fields.hpp"
-#include "mrcudapy/quarantine.hpp"
 #include "os/helper_spawn.hpp"
 #include "os/libraries.hpp"
 #include "probe/measure_job.hpp"
 #include "probe/reservation.hpp"
-#include "probe/self_test_job.hpp"
+#include "probe/verdicts.hpp"
 #include "probe/verification.hpp"
 #include "snapshot/json_reader.hpp"
-#include "snapshot/json_writer.hpp"
 
 namespace mrcudapy {
 
 using namespace detail;
 
 namespace {
-
-void require_usable(const Gpu& gpu, std::string_view verb) {
-    require_live(gpu, verb);
-    // A GPU outside the mask may be another job's.
-    if (!gpu.ordinal)
-        throw std::invalid_argument(cat("cannot ", verb, " ", to_string(gpu), ": ",
-                                        gpu.hidden_reason.value_or("it is hidden")));
-}
 
 [[noreturn]] void fail_with(const HelperProblem& problem, const std::string& message) {
     if (problem.code == cudaErrorMemoryAllocation) throw OutOfMemoryError(problem.code, message);
@@ -52,24 +39,6 @@ void require_free(const Reservation& held, const std::vector<Gpu>& gpus, std::st
     }
     if (!reasons.empty())
         throw SelectionError(cat(message, "Use force to ", verb, " anyway"), reasons, true);
-}
-
-/// More than any part of the self-test takes on a healthy GPU: it grows with the memory.
-Seconds longest_part(const Gpu& gpu) {
-    constexpr std::uint64_t bytes_a_second = 10'000'000'000;
-    return Seconds(std::clamp<std::uint64_t>(gpu.total_memory.value_or(0) / bytes_a_second, 2, 30));
-}
-
-/// Gives the reason if it cannot, since the probe's verdict must stand.
-std::optional<std::string> try_to_quarantine(const Gpu& gpu, const std::string& reason) {
-    try {
-        quarantine(gpu, reason.substr(0, 990));
-        return std::nullopt;
-    } catch (const FileError& error) {
-        return valid_utf8(cat(error.path1().native(), ": ", error.cause()));
-    } catch (const std::invalid_argument& error) {
-        return error.what();
-    }
 }
 
 /// For the end of a message.
@@ -105,48 +74,6 @@ Measurement measure(const Gpu& gpu, Seconds timeout, const Progress& progress, b
         *problem,
         cat("measuring ", to_string(gpu), " failed: ", problem->text,
             wrong ? quarantine_and_tell(gpu, "while it was measured, " + problem->text) : ""));
-}
-
-SelfTest self_test(const Gpu& gpu, Seconds seconds, bool force, Seconds timeout,
-                   const Progress& progress) {
-    if (!std::isfinite(seconds.count()) || seconds.count() < 0)
-        throw std::invalid_argument("seconds must be a finite number, and not negative");
-    std::ignore = Deadline(timeout);
-    require_usable(gpu, "test");
-    SelfTest result{.uuid = gpu.uuid, .simulated = simulator_loaded()};
-    const Reservation held({gpu}, force, timeout);
-    if (held.problem) result.error = held.problem->text;
-    if (!held.taken.empty() && !force) result.skipped = held.taken.at(gpu.uuid);
-    if (result.error || result.skipped) return result;
-
-    const Deadline end(seconds);
-    bool began = false;
-    const auto problem = run_helper(
-        {"self_test", to_line(SelfTestOrder{gpu.uuid, seconds.count()}), timeout, true, gpu.uuid},
-        [&](std::string_view line) {
-            if (line.starts_with('{')) {
-                result = from_line<SelfTest>(line);
-                return;
-            }
-            began = true;
-            const double left = end.passed() ? 0 : end.left() / seconds;
-            if (progress) progress(line, std::min(99, static_cast<int>(100 * (1 - left))), 100);
-        });
-    result.simulated = simulator_loaded();
-    // A helper that was killed says nothing of the GPU, but one that hung in mid-test does.
-    const bool stalled = began && problem && problem->timed_out && !result.faulty;
-    if (stalled && timeout < longest_part(gpu)) {
-        result.skipped = cat("a timeout of ", fixed(timeout.count(), 1),
-                             " s is too short to tell a slow test from a hang. Allow at least ",
-                             fixed(longest_part(gpu).count(), 0), " s");
-        return result;
-    }
-    if (problem && !result.error) result.error = problem->text;
-    result.faulty = result.faulty || stalled;
-    if (result.faulty)
-        result.quarantine_error =
-            try_to_quarantine(gpu, "it failed its self-test: " + failure_text(result));
-    return result;
 }
 
 PeerReport verify_peers(const std::vector<Gpu>& gpus, Seconds timeout, const Progress& progress,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "machine/liveness.hpp"
 #include "placement/lease_protocol.hpp"
 #include "placement/memory_use.hpp"
 #include "placement/queue.hpp"
@@ -32,6 +33,14 @@ std::optional<std::string> why_in_use(const Gpu& gpu) {
 }
 
 }  // namespace
+
+void require_usable(const Gpu& gpu, std::string_view verb) {
+    require_live(gpu, verb);
+    // A GPU outside the mask may be another job's.
+    if (!gpu.ordinal)
+        throw std::invalid_argument(cat("cannot ", verb, " ", to_string(gpu), ": ",
+                                        gpu.hidden_reason.value_or("it is hidden")));
+}
 
 Reservation::Reservation(const std::vector<Gpu>& gpus, bool force, Seconds timeout) {
     Inventory now;

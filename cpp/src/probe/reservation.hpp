@@ -11,6 +11,9 @@
 
 namespace mrcudapy::detail {
 
+/// Throws unless it is live and visible. `verb` is what would be done to it.
+void require_usable(const Gpu& gpu, std::string_view verb);
+
 /// Leases, for as long as a probe runs, those of its GPUs that are free. It waits for none. What
 /// this process, or the job that it is part of, holds or uses counts as free.
 class Reservation {

@@ -10,6 +10,7 @@ namespace mrcudapy::detail {
 struct SelfTestOrder {
     std::string uuid;
     double seconds = 0;
+    std::uint32_t seed = 0;
 };
 
 const Type& describe(Of<SelfTestOrder>);

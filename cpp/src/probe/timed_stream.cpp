@@ -16,9 +16,21 @@ void TimedStream::must(int code) const {
           [&] { return cat("probe ", printable(device_.name()), " (", device_.uuid(), ")"); });
 }
 
+unsigned* TimedStream::allocate(std::size_t words) const {
+    const DeviceGuard guard(device_);
+    void* address = nullptr;
+    must(cudaMalloc(&address, 4 * words));
+    return static_cast<unsigned*>(address);
+}
+
 void TimedStream::finish() const {
     const DeviceGuard guard(device_);
     must(cudaStreamSynchronize(stream()));
+}
+
+bool TimedStream::is_idle() const {
+    const DeviceGuard guard(device_);
+    return cudaStreamQuery(stream()) != cudaErrorNotReady;
 }
 
 double TimedStream::time(const std::function<void()>& queue) const {

@@ -19,7 +19,11 @@ public:
     const Device& device() const { return device_; }
     cudaStream_t stream() const { return stream_.get(); }
     void must(int code) const;
+    /// It lasts as long as the helper, and has exactly this size, as one from the cache would not.
+    unsigned* allocate(std::size_t words) const;
     void finish() const;
+    /// Whether finish() would return at once.
+    bool is_idle() const;
 
     /// Seconds on the device for what `queue` puts on the stream. All of it is queued behind a gate
     /// first, so that the host's time is not counted.

@@ -1,4 +1,4 @@
-"""The user's command, which this process becomes."""
+"""The user's command."""
 
 import argparse
 import codecs
@@ -8,6 +8,8 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
+
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def add_indices(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +67,6 @@ class Job:
         self.path = path
 
     def become(self, variables: Mapping[str, str]) -> NoReturn:
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
+        for number in IGNORED_BY_PYTHON:
+            signal.signal(number, signal.SIG_DFL)
         os.execve(self.path, self.words, {**os.environ, **variables})

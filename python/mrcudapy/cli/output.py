@@ -1,6 +1,7 @@
 """Messages and JSON. Nothing here needs rich."""
 
 import argparse
+import contextlib
 import json
 import sys
 from collections.abc import Mapping
@@ -15,7 +16,8 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def tell(message: str) -> None:
     """One line that is no part of the result."""
-    print("mrcudapy:", printable(message), file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # A terminal that has gone must not change the result.
+        print("mrcudapy:", printable(message), file=sys.stderr, flush=True)
 
 
 def explain(error: Exception) -> str:

@@ -11,7 +11,7 @@ from mrcudapy.cli import commands
 from mrcudapy.cli.output import add_json
 from mrcudapy.cli.source import add_source, add_timeout
 
-BECOME_A_JOB = ("run", "bind", "simulate")
+RUN_A_JOB = ("run", "watch", "bind", "simulate")
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,7 +31,7 @@ class CommandParser(Parser):
 
 def failure_status(command: str, usual: int) -> int:
     """A command's failure must not be mistaken for that of the job that it runs."""
-    return 125 if command in BECOME_A_JOB else usual
+    return 125 if command in RUN_A_JOB else usual
 
 
 def build() -> argparse.ArgumentParser:
@@ -86,4 +86,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     probes = [vars(args)[flag] for flag in ("deep", "bench", "verify") if flag in args]
     if probes and args.force and not any(probes):
         parser.error("--force needs --deep")
+    for flag in ("duration", "seed") if "deep" in args and not args.deep else ():
+        if getattr(args, flag) is not None:
+            parser.error(f"--{flag} needs --deep")
     return args

@@ -3,8 +3,8 @@
 import argparse
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.pool import ThreadPool
 
 from mrcudapy import (
     CudaError,
@@ -13,20 +13,29 @@ from mrcudapy import (
     Measurement,
     PeerReport,
     SelectionError,
-    SelfTest,
     measure,
-    self_test,
+    self_test_all,
     verify_peers,
 )
 from mrcudapy._views.parts import gpu_title
 from mrcudapy._views.words import counted
+from mrcudapy.cli import units
 from mrcudapy.cli.output import tell
+
+LOG_INTERVAL = 10
 
 
 def add_deep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--deep", action="store_true", help="test each idle GPU's memory, arithmetic and host link"
+        "--deep", action="store_true", help="test every unit of each idle GPU, at full power"
     )
+    parser.add_argument(
+        "--duration",
+        type=units.duration,
+        metavar="TIME",
+        help="of that test, such as 10m for a burn-in (default: 3s)",
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="repeat the data of an earlier test")
     add_force(parser)
 
 
@@ -36,10 +45,18 @@ def add_force(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def progress(title: str) -> Iterator[Callable[[str, int, int], None]]:
-    """A line that rewrites itself on a terminal; elsewhere, the title once."""
+    """A line that rewrites itself on a terminal; elsewhere, the title, and a line now and then."""
     if not sys.stderr.isatty():
         print(title, file=sys.stderr, flush=True)
-        yield lambda step, done, total: None
+        due = time.monotonic() + LOG_INTERVAL
+
+        def log(_step: str, done: int, total: int) -> None:
+            nonlocal due
+            if time.monotonic() > due:
+                due = time.monotonic() + LOG_INTERVAL
+                print(f"{title}: {done / total:.0%}", file=sys.stderr, flush=True)
+
+        yield log
         return
 
     def update(step: str, done: int, total: int) -> None:
@@ -80,8 +97,8 @@ def measure_all(
     return results, failures, skipped
 
 
-def with_self_tests(machine: Machine, timeout: float, *, force: bool) -> Machine:
-    """All GPUs at once, since no speed is judged."""
+def with_self_tests(machine: Machine, args: argparse.Namespace) -> Machine:
+    """As the flags of `add_deep` ask."""
     if not machine.live:
         raise ValueError(
             "--deep tests this machine's GPUs; a snapshot's own results are judged without it"
@@ -89,13 +106,11 @@ def with_self_tests(machine: Machine, timeout: float, *, force: bool) -> Machine
     gpus = machine.visible
     if not gpus or machine.evidence.cuda_error != 0:
         return machine  # The diagnosis says why.
-    # Unlike an executor's, this pool's threads do not delay Ctrl-C.
-    with progress(f"Testing {counted(len(gpus), 'GPU')}") as update, ThreadPool(len(gpus)) as pool:
-
-        def test(gpu: Gpu) -> SelfTest:
-            return self_test(gpu, force=force, timeout=timeout, progress=update)
-
-        results = pool.map(test, gpus)
+    seconds = 3 if args.duration is None else args.duration
+    with progress(f"Testing {counted(len(gpus), 'GPU')}") as update:
+        results = self_test_all(
+            gpus, seconds, force=args.force, timeout=args.timeout, progress=update, seed=args.seed
+        )
     for gpu, result in zip(gpus, results, strict=True):
         if result.quarantine_error:
             tell(f"{gpu_title(gpu)} could not be quarantined: {result.quarantine_error}")

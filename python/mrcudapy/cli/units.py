@@ -75,6 +75,12 @@ def count(text: str) -> int | Literal["all"]:
         raise ArgumentTypeError(f"{text!r} is not a number of GPUs, or all") from None
 
 
+def exit_status(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", text) or not 0 < int(text) < 256:
+        raise ArgumentTypeError(f"{text!r} is not an exit status from 1 to 255")
+    return int(text)
+
+
 def names(text: str) -> list[str]:
     return re.split(r"[\s,;]+", text.strip())
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from mrcudapy._views.words import counted
-from mrcudapy.cluster.profile import RATES, Profile
+from mrcudapy.cluster.profile import RATES, TESTED, Profile
 from mrcudapy.cluster.results import Difference
 
 SLOW = 0.85
@@ -72,11 +72,13 @@ class Norm:
             name: Spread([node.readings[name] for node in nodes if name in node.readings])
             for name in SHORTFALLS
         }
-        samples = {
-            rate: [v for n in nodes for v in n.readings.get(rate, {}).values()] for rate in RATES
-        }
+        names = dict.fromkeys(name for node in nodes for name in node.readings)
         self.rates = {
-            rate: statistics.median_high(values) for rate, values in samples.items() if values
+            name: statistics.median_high(
+                v for n in nodes for v in n.readings.get(name, {}).values()
+            )
+            for name in names
+            if name in RATES or name.startswith(TESTED)
         }
 
     def differences(self, node: Profile) -> Iterator[Difference]:
@@ -104,9 +106,12 @@ class Norm:
     def slow_rates(self, node: Profile) -> Iterator[Difference]:
         if len(node.family) > 1:
             return  # Mixed models have no one median.
+        slow: dict[str, list[tuple[float, str]]] = {}
         for rate, median in self.rates.items():
             for gpu, value in node.readings.get(rate, {}).items():
                 if value < SLOW * median:
-                    yield Difference(
-                        "slow", f"{gpu} has {rate} {value:.4g}, where {median:.4g} is usual"
-                    )
+                    words = f"{gpu} has {rate} {value:.4g}, where {median:.4g} is usual"
+                    slow.setdefault(gpu, []).append((value / median, words))
+        for found in slow.values():
+            more = f", and falls short in {counted(len(found) - 1, 'other rate')}"
+            yield Difference("slow", min(found)[1] + more * (len(found) > 1))

@@ -10,6 +10,8 @@ from mrcudapy import ComputeMode, Diagnosis, Gpu, Machine, PeerVerdict, Severity
 from mrcudapy.cluster.results import Difference
 
 RATES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
+TESTED = "self-test rate "
+"""The start of the names of the other rates."""
 # These say something of the job step that took the snapshot, and nothing of the node.
 OF_THE_JOB = {"all_hidden", "mask_misread", "mask_ignored"}
 # A node may be built so. These are judged against the other nodes, not against a GPU's siblings.
@@ -59,7 +61,7 @@ class Profile:
 
 
 def readings_of(gpu: Gpu) -> dict[str, float | None]:
-    status, measurement, health = gpu.last_status, gpu.measurement, gpu.health
+    status, measurement, health, test = gpu.last_status, gpu.measurement, gpu.health, gpu.self_test
     # MIG mode turns the links off, and hides some of the memory.
     whole = not gpu.mig_enabled
     return {
@@ -72,8 +74,9 @@ def readings_of(gpu: Gpu) -> dict[str, float | None]:
         or (status.power_limit_w if status else None),
         "usable": None if gpu.compute_mode is None else gpu.compute_mode != ComputeMode.PROHIBITED,
         "measured": bool(measurement or gpu.measurement_error) if whole else None,
-        "tested": (gpu.self_test is not None and not gpu.self_test.skipped) if whole else None,
+        "tested": (test is not None and not test.skipped) if whole else None,
         **{rate: getattr(measurement, rate).median if measurement else None for rate in RATES},
+        **{TESTED + name: rate for name, rate in (test.rates if test and whole else {}).items()},
     }
 
 

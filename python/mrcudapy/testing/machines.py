@@ -31,6 +31,11 @@ class Faults(TypedDict, total=False):
     narrow_pcie: Iterable[int]
     nvlink_down: Iterable[int]
     prohibited: Iterable[int]
+    slow: Iterable[int]
+    bad_unit: Iterable[str]
+    """Such as "3:tensor_bf16"."""
+    xid: Iterable[str]
+    """Such as "3:79@2s"."""
     hung: bool
 
 
@@ -59,7 +64,7 @@ def machine(*machines: MachineLike | None, **options: Unpack[Options]) -> pytest
 def inject(**faults: Unpack[Faults]) -> None:
     """Add faults to the simulated machine that is in use, as when a GPU dies during a job.
 
-    Other processes see them only if they have not yet asked about GPUs.
+    Every process of the simulation sees them.
 
     Args:
         faults: Such as `lost=[7]`. `Faults` lists them.

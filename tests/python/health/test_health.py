@@ -11,7 +11,7 @@ from findings import ERROR, INFO, WARNING, found, plant, said
 
 import mrcudapy as mr
 from mrcudapy import cluster
-from support import ONE_PASS, TESTS, changed_gpus, command_json, machine_file, run_command, tiny
+from support import TESTS, changed_gpus, command_json, machine_file, run_command, tiny
 
 FAULTS = [
     ("hgx_h100", {"status": {"recovery_action": "reset"}}, "needs_reset", ERROR),
@@ -339,10 +339,10 @@ def test_the_manuals_recipes_fail_on_a_sick_machine_alone(simulate, pattern):
     manual = (TESTS.parent / "docs" / "health.md").read_text()
     arguments = re.findall(r'[^ ,"]+', re.search(pattern, manual)[1])
     gpus = tiny(8)
-    simulate("hgx_h100", gpus=gpus, faults=ONE_PASS)
+    simulate("hgx_h100", gpus=gpus)
     assert "ok  CUDA starts" in run_command(*arguments, CUDA_VISIBLE_DEVICES="0").stdout
     gpus[0]["status"] = {"ecc_uncorrected": 1}
-    simulate("hgx_h100", gpus=gpus, faults=ONE_PASS)
+    simulate("hgx_h100", gpus=gpus)
     assert "ecc_errors" in run_command(*arguments, status=1, CUDA_VISIBLE_DEVICES="0").stdout
 
 

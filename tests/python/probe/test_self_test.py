@@ -8,7 +8,7 @@ import pytest
 import mrcudapy as mr
 from mrcudapy import cluster
 from support import (
-    ONE_PASS,
+    DEEP,
     SIMULATOR_DIR,
     Driver,
     child_processes,
@@ -45,9 +45,9 @@ def test_a_healthy_gpu_passes_and_the_caller_is_left_alone(healthy):
     )
     assert result.multiprocessors == gpu.attributes[mr.Attribute.MULTIPROCESSOR_COUNT]
     free = gpu.free_memory - (526 << 20)
-    assert result.memory_bytes == pytest.approx(0.9 * free, rel=0.005)
+    assert result.memory_bytes == pytest.approx(0.9 * free, rel=0.005, abs=1 << 19)
     assert result.link_bytes > 0
-    assert [step[0] for step in steps] == ["arithmetic", "memory", "host link"] * result.passes
+    assert [step[0] for step in steps] == ["host link", "units", "full load"] * result.passes
     assert [step[1] for step in steps] == sorted(min(step[1], 99) for step in steps)
     assert (healthy.started(), child_processes(), mr.lease_holders(gpu)) == (False, [], [])
 
@@ -55,7 +55,7 @@ def test_a_healthy_gpu_passes_and_the_caller_is_left_alone(healthy):
 def test_it_runs_for_the_time_that_was_asked(healthy):
     gpu = mr.scan().visible[0]
     once = mr.self_test(gpu, 0)
-    assert (once.passes, mr.self_test(gpu, 6 * once.seconds).passes > 1) == (1, True)
+    assert (once.passes, mr.self_test(gpu, once.seconds + 2.5).passes > 1) == (1, True)
 
 
 def test_a_stuck_bit_is_found_at_its_address(simulate):
@@ -117,7 +117,7 @@ def test_another_programs_xid_and_a_power_cap_are_no_faults(simulate):
 
 def test_what_it_could_not_watch_is_listed(simulate):
     simulate("hgx_h100", gpus=tiny(nvml={"nvmlDeviceRegisterEvents": 3}))
-    (unchecked,) = command_json("doctor", "--deep")["unchecked"]
+    (unchecked,) = command_json("doctor", *DEEP)["unchecked"]
     assert (unchecked["check"], unchecked["reason"]) == (
         "self_test",
         "the self-test could not watch Xids",
@@ -133,7 +133,8 @@ def test_what_it_could_not_watch_is_listed(simulate):
     ],
 )
 def test_a_hang_an_error_or_a_crash_is_in_the_result(simulate, fault, words):
-    simulate("hgx_h100", gpus=tiny(), faults=[{"call": "cudaMemcpyAsync", "nth": 3, **fault}])
+    # The first pass times 5 sweeps and 2 copies, so this is in the second.
+    simulate("hgx_h100", gpus=tiny(), faults=[{"call": "cudaEventElapsedTime", "nth": 8, **fault}])
     result = mr.self_test(mr.scan().visible[0], 60, timeout=3)
     assert (result.ok, result.passes, child_processes()) == (False, 1, [])
     assert re.search(words, result.error)
@@ -144,7 +145,7 @@ def test_a_hang_an_error_or_a_crash_is_in_the_result(simulate, fault, words):
     [
         ({"processes": [7]}, False, "another job is using it"),
         ({"processes": [7]}, True, None),
-        ({"processes": [7], "used_memory": 8 << 20}, True, "is free"),
+        ({"processes": [7], "used_memory": 8 << 20}, True, "cudaErrorMemoryAllocation"),
         (
             {
                 "nvml": {
@@ -174,13 +175,13 @@ def test_the_callers_own_use_and_lease_do_not_count(simulate):
 
 def test_another_jobs_lease_is_respected(healthy, request):
     if SIMULATOR_DIR:
-        request.getfixturevalue("simulate")("hgx_h100", gpus=tiny(), faults=ONE_PASS)
+        request.getfixturevalue("simulate")("hgx_h100", gpus=tiny())
     with mr.lease() as held:
-        skipped = run_command("doctor", "--deep", "--strict", status=1, COLUMNS="160").stdout
+        skipped = run_command("doctor", *DEEP, "--strict", status=1, COLUMNS="160").stdout
         assert f"self_test of GPU 0: it is leased by pid {os.getpid()}" in skipped
-        assert "1 skipped self-test" in run_command("doctor", "--deep", COLUMNS="160").stdout
-        assert command_json("doctor", "--deep", "--force")["self_tests"][0]["passes"] > 0
-        assert command_json("doctor", "--deep", **held.environ)["self_tests"][0]["passes"] > 0
+        assert "1 skipped self-test" in run_command("doctor", *DEEP, COLUMNS="160").stdout
+        assert command_json("doctor", *DEEP, "--force")["self_tests"][0]["passes"] > 0
+        assert command_json("doctor", *DEEP, **held.environ)["self_tests"][0]["passes"] > 0
         assert (
             f"leased by pid {os.getpid()}"
             in command_json("bench", "--force")["measurements"][0]["notes"][0]
@@ -200,13 +201,13 @@ def test_the_gpu_is_leased_while_it_runs_and_freed_by_ctrl_c(simulate):
 def test_the_doctor_tests_every_gpu_and_names_the_bad_one(simulate):
     gpus = tiny(3)
     gpus[1]["stuck_bit"] = STUCK
-    simulate("hgx_h100", gpus=gpus, faults=ONE_PASS)
-    done = run_command("doctor", "--deep", status=1, COLUMNS="160")
+    simulate("hgx_h100", gpus=gpus)
+    done = run_command("doctor", *DEEP, status=1, COLUMNS="160")
     assert done.stderr == "Testing 3 GPUs\nmrcudapy: GPU 1 is now quarantined\n"
     assert re.search(
         r"GPU 1 .* failed its self-test .*\nevidence +memory at 0x\w+ gave", done.stdout
     )
-    assert re.findall(r"tested +GPU (\d): 7.2 MiB of memory, 4 multiprocessors", done.stdout) == [
+    assert re.findall(r"tested +GPU (\d): 6.8 MiB of memory, 4 multiprocessors", done.stdout) == [
         "0",
         "2",
     ]
@@ -214,11 +215,11 @@ def test_the_doctor_tests_every_gpu_and_names_the_bad_one(simulate):
 
 def test_a_snapshot_keeps_the_result_for_the_fleet(simulate, tmp_path):
     simulate("hgx_h100", gpus=tiny(wrong_arithmetic=True))
-    run_command("snapshot", "--deep", "--anonymize", path := tmp_path / "node.json", status=1)
+    run_command("snapshot", *DEEP, "--anonymize", path := tmp_path / "node.json", status=1)
     saved = mr.Machine.load(path)
     assert (saved.gpus[0].self_test.uuid, len(saved.gpus[0].self_test.mismatches)) == (
         saved.gpus[0].uuid,
-        1,
+        4,
     )
     assert [each.id for each in cluster.compare([saved]).odd[saved.name]] == [
         "simulated",

@@ -107,3 +107,25 @@ def test_the_tutorial_runs_with_no_gpu(driverless, tmp_path):
     assert done.stdout.count("[ecc_errors]") == 4
     assert "working on GPU 1\n[3. 4.]" in done.stdout
     assert "waiting for 4 GPUs" in done.stderr
+
+
+def test_the_training_loop_survives_its_gpu(simulate, tmp_path):
+    page, code = (
+        (TESTS.parent / "docs/watching.md").read_text(),
+        (EXAMPLES / "train.py").read_text(),
+    )
+    assert re.search(r"```py\n(.*?)```", page, re.S)[1] in code
+    (tmp_path / "train.py").write_text(code)
+    (command,) = re.findall(r"^mrcudapy simulate .*", page, re.M)
+    # The fault comes once there is a checkpoint, however slow the machine.
+    dies = "until [ -e checkpoint.npz ]; do sleep 0.05; done; python -c '%s'"
+    dies %= 'from mrcudapy import testing; testing.inject(xid=["0:79"])'
+    machine, job = command.replace("@2s", "@1h").split(" -- ", 1)
+    os.chdir(tmp_path)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    said = run_command(
+        *machine.split()[1:], "--", "sh", "-c", f"({dies}) & {job}", PATH=path
+    ).stdout
+    first, second, last = said.splitlines()
+    assert (first, last) == ("attempt 1 starts at step 0", "finished, with weights of 60")
+    assert re.fullmatch("attempt 2 starts at step [1-5]0", second)

@@ -14,7 +14,7 @@ import pytest
 
 import mrcudapy as mr
 from support import (
-    ONE_PASS,
+    DEEP,
     TESTS,
     child_processes,
     command_json,
@@ -99,8 +99,8 @@ def test_bad_input_is_refused(simulate, state_folder, arguments, words):
 
 
 def test_a_failed_self_test_quarantines_and_a_pass_does_not_clear(simulate):
-    simulate("hgx_h100", gpus=[*tiny(stuck_bit=1000), tiny(2)[1]], faults=ONE_PASS)
-    assert "is now quarantined" in run_command("doctor", "--deep", status=1).stderr
+    simulate("hgx_h100", gpus=[*tiny(stuck_bit=1000), tiny(2)[1]])
+    assert "is now quarantined" in run_command("doctor", *DEEP, status=1).stderr
     assert [gpu["index"] for gpu in command_json("pick")["gpus"]] == [1]
     simulate("hgx_h100", gpus=tiny(2))
     assert mr.self_test(0, 0).ok
@@ -123,7 +123,7 @@ def test_only_a_fault_of_the_gpu_quarantines(simulate, state_folder, change, fau
     simulate("hgx_h100", gpus=tiny())
     card = record()
     simulate("hgx_h100", gpus=tiny(**change), faults=[fault] * bool(fault))
-    result = mr.self_test(card, 0, timeout=2)
+    result = mr.self_test(card, 0, timeout=3)
     assert (result.ok, result.faulty) == (False, quarantined)
     assert any(state_folder.iterdir()) == quarantined
 
@@ -175,7 +175,7 @@ def test_wrong_bytes_quarantine_if_one_gpu_gave_them(simulate, command, fault, q
 def test_a_verdict_stands_if_no_folder_can_be_written(simulate):
     simulate("hgx_h100", gpus=tiny(stuck_bit=1000))
     os.environ["MRCUDAPY_STATE_DIR"] = "/dev/null/state"
-    done = run_command("doctor", "--deep", status=1)
+    done = run_command("doctor", *DEEP, status=1)
     assert "failed its self-test" in done.stdout
     assert "could not be quarantined" in done.stderr
     assert "/dev/null/state" in run_command("quarantine", "add", "0", "x", status=2).stderr

@@ -38,7 +38,7 @@ struct Faults {
     /// Starting CUDA or NVML never ends.
     bool hung = false;
 
-    // The rest cannot change once the machine is in use.
+    // These five cannot change once the machine is in use.
 
     /// Keeps the first so many GPUs, or repeats the only one.
     std::optional<int> gpus = std::nullopt;
@@ -50,6 +50,13 @@ struct Faults {
     std::optional<std::string> mask = std::nullopt;
     /// A kernel with no stand-in does nothing, where it would throw.
     bool skip_kernels = false;
+
+    /// At half speed.
+    std::vector<int> slow = {};
+    /// Such as "3:tensor_bf16": that unit of one multiprocessor of GPU 3 gets a bit wrong.
+    std::vector<std::string> bad_unit = {};
+    /// Such as "3:79@2s": GPU 3 raises Xid 79, 2 s from now, and then behaves as that implies.
+    std::vector<std::string> xid = {};
 };
 
 /// Puts this process, and those that it starts, on a simulated machine with a lock folder of its
@@ -60,7 +67,8 @@ struct Faults {
 /// process of its own. Bad input throws std::invalid_argument.
 MRCUDAPY_API std::string use_machine(const std::string& machine, const Faults& faults = {});
 
-/// Adds faults to the machine that is in use, as when a GPU dies during a job.
+/// Adds faults to the machine that is in use, as when a GPU dies during a job. Every process of the
+/// simulation sees them.
 MRCUDAPY_API void inject(const Faults& faults);
 
 MRCUDAPY_API std::vector<std::string> machine_names();

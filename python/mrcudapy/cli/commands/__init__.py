@@ -17,6 +17,7 @@ SUMMARIES = {
     "fleet": "compare snapshots, and name the odd nodes",
     "pick": "print a value for CUDA_VISIBLE_DEVICES",
     "run": "lease GPUs, and run a command on them",
+    "watch": "run a command, and say whose fault it was if it fails",
     "queue": "who holds GPUs, and who waits for them",
     "quarantine": "list, add or clear the GPUs that are kept out of selection",
     "bind": "run one rank's command on its own GPU",

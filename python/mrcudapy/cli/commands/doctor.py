@@ -7,7 +7,8 @@ from rich.text import Text
 from mrcudapy import Diagnosis, Machine, Severity, capture, diagnose
 from mrcudapy._views.diagnosis import finding_block, unchecked_rows
 from mrcudapy._views.parts import gpu_names, heading, labelled, text
-from mrcudapy._views.words import counted, size
+from mrcudapy._views.self_tests import rates_table, tested_rows
+from mrcudapy._views.words import counted
 from mrcudapy.cli.output import add_json, diagnosis_json, print_json
 from mrcudapy.cli.probing import add_deep, with_self_tests
 from mrcudapy.cli.source import add_source, add_target, add_timeout, chosen_code, chosen_machine
@@ -24,21 +25,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_target(parser, "also check that each GPU can run")
     add_timeout(parser)
     add_deep(parser)
-
-
-def passed_tests(machine: Machine) -> list[tuple[Text, Text]]:
-    return [
-        (
-            text("tested", "green"),
-            text(
-                f"{gpu_names(machine, [gpu.uuid])}: {size(test.memory_bytes)} of memory, "
-                f"{counted(test.multiprocessors, 'multiprocessor')} and the host link, "
-                f"{counted(test.passes, 'time')} in {test.seconds:.1f} s"
-            ),
-        )
-        for gpu in machine.gpus
-        if (test := gpu.self_test) is not None and test.ok
-    ]
 
 
 def objections(machine: Machine, diagnosis: Diagnosis) -> dict[str, int]:
@@ -73,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     machine = chosen_machine(args, lambda: capture(args.timeout))
     diagnosis = diagnose(machine, expect_gpus=args.expect_gpus, code=code)
     if args.deep:
-        machine = with_self_tests(machine, args.timeout, force=args.force)
+        machine = with_self_tests(machine, args)
         diagnosis = diagnose(machine, expect_gpus=args.expect_gpus, code=code)
     ok = diagnosis.ok and not (args.strict and any(objections(machine, diagnosis).values()))
     if args.json:
@@ -83,8 +69,10 @@ def run(args: argparse.Namespace) -> int:
         show(heading(machine))
         for finding in diagnosis.findings:
             show("", finding_block(finding))
+        if rates := rates_table(machine):
+            show("", rates)
         missed = unchecked_rows(diagnosis, lambda uuids: gpu_names(machine, uuids))
-        if rows := passed_tests(machine) + missed:
+        if rows := tested_rows(machine) + missed:
             show("", labelled(rows))
         show("", verdict(machine, diagnosis, ok=ok))
     return 0 if ok else 1

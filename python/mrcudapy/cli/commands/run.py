@@ -1,4 +1,4 @@
-"""`mrcudapy run`: lease GPUs, then become the job, which goes on holding them."""
+"""`mrcudapy run`: lease GPUs, then become the job or watch it. The job holds them too."""
 
 import argparse
 import os
@@ -6,13 +6,14 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mrcudapy import Gpu, Machine, lease, scan, visible_devices_indices
+from mrcudapy import Gpu, Lease, Machine, Requirements, lease, scan, visible_devices_indices
 from mrcudapy._views.words import counted
 from mrcudapy.cli import units
 from mrcudapy.cli.choosing import add_requirements, explain_choice, requirements
 from mrcudapy.cli.job import Job, add_program
-from mrcudapy.cli.output import tell
+from mrcudapy.cli.output import explain, tell
 from mrcudapy.cli.source import answering, driver_timeout
+from mrcudapy.cli.watching import add_watching, end_after, save_report, start_report, watched
 
 RESCANS = 3
 # However short the wait, a healthy driver needs time to answer.
@@ -35,6 +36,17 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--label", default="", metavar="TEXT", help="what `queue` shows for this job"
     )
+    parser.add_argument(
+        "--watch", action="store_true", help="stay, and watch the job as `watch` does"
+    )
+    parser.add_argument(
+        "--retries",
+        type=int,
+        default=0,
+        metavar="N",
+        help="if a GPU fails, stop the job and start it again on others, up to N times",
+    )
+    add_watching(parser)
     add_program(parser)
 
 
@@ -55,8 +67,8 @@ def bind_to(gpus: Sequence[Gpu]) -> None:
         tell("no allowed CPU is known to be near; not binding")
 
 
-def run(args: argparse.Namespace) -> NoReturn:
-    job, need = Job(args.program, "run"), requirements(args)
+def take_gpus(need: Requirements, args: argparse.Namespace) -> tuple[Lease, dict[str, str]]:
+    """A lease that the job will hold too, and the job's variables."""
     deadline = time.monotonic() + args.wait
     timeout = args.timeout
     if not args.timeout_given and args.wait > 0:
@@ -79,4 +91,38 @@ def run(args: argparse.Namespace) -> NoReturn:
     if args.bind_cpus:
         bind_to(held.gpus)
     held.keep_across_exec()
+    return held, variables
+
+
+def run_watched(job: Job, need: Requirements, args: argparse.Namespace) -> NoReturn:
+    args.stop_on_fault |= args.retries > 0
+    start_report(args)
+    cpus, outcomes = os.sched_getaffinity(0), []
+    held, variables = take_gpus(need, args)
+    for attempt in range(1, args.retries + 2):
+        outcomes.append(
+            watched(job, variables | {"MRCUDAPY_ATTEMPT": str(attempt)}, held.gpus, args)
+        )
+        save_report(outcomes, args)
+        if not outcomes[-1].may_restart or attempt > args.retries:
+            break
+        held.release()
+        os.sched_setaffinity(0, cpus)
+        try:
+            held, variables = take_gpus(need, args)
+        except RuntimeError as error:
+            tell(f"the job cannot be started again: {explain(error)}")
+            break
+        tell(f"starting attempt {attempt + 1} of {args.retries + 1}")
+    # With no release, so that what the job has left running keeps the lease.
+    os._exit(end_after(outcomes[-1], args))
+
+
+def run(args: argparse.Namespace) -> NoReturn:
+    job, need = Job(args.program, "run"), requirements(args)
+    if args.retries < 0:
+        raise ValueError(f"--retries must not be negative: {args.retries}")
+    if args.watch or args.retries or args.report or args.stop_on_fault or args.fault_status:
+        run_watched(job, need, args)
+    _held, variables = take_gpus(need, args)
     job.become(variables)

@@ -3,8 +3,6 @@
 import argparse
 import json
 import os
-import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,12 +10,8 @@ from pathlib import Path
 from mrcudapy.cli import units
 from mrcudapy.cli.job import Job
 from mrcudapy.cli.output import add_json, print_json, tell
+from mrcudapy.cli.parent import Parent
 from mrcudapy.testing import Options, library, machines
-
-PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-# A terminal sends these to the command itself.
-LEFT_TO_IT = (signal.SIGINT, signal.SIGQUIT)
-
 
 GPU_FAULTS = {
     "--lost": "have fallen off the bus",
@@ -29,6 +23,7 @@ GPU_FAULTS = {
     "--narrow-pcie": "run on four PCIe lanes",
     "--nvlink-down": "have one NVLink down",
     "--prohibited": "are in the prohibited compute mode",
+    "--slow": "run at half speed",
 }
 
 
@@ -57,6 +52,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("faults", "GPUS is such as 7 or 0,2-3.").add_argument
     for flag, state in GPU_FAULTS.items():
         add(flag, type=units.numbers, action="extend", metavar="GPUS", help=f"these {state}")
+    add(
+        "--bad-unit",
+        action="append",
+        metavar="GPU:UNIT",
+        help="such as 3:tensor_bf16: that unit gets a bit wrong",
+    )
+    add(
+        "--xid",
+        action="append",
+        metavar="GPU:XID[@TIME]",
+        help="such as 3:79@2s: GPU 3 raises Xid 79, 2 s into the simulation",
+    )
     add("--hung", action="store_true", help="the driver never answers")
 
 
@@ -68,17 +75,6 @@ def list_machines(*, as_json: bool) -> None:
     width = max(map(len, summaries))
     for name, summary in summaries.items():
         print(f"{name:<{width}}  {summary}")
-
-
-def wait_for(job: Job, environ: dict[str, str]) -> int:
-    """It cannot be exec, because the machine's folder must be removed afterwards."""
-    for number in LEFT_TO_IT:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)
-    with subprocess.Popen(job.words, executable=job.path, env=environ, close_fds=False) as process:
-        for number in PASSED_ON:
-            signal.signal(number, lambda received, _: process.send_signal(received))
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
 def run(args: argparse.Namespace) -> int:
@@ -99,7 +95,10 @@ def run(args: argparse.Namespace) -> int:
         tell(f"filled in: {description['filled_in']}")
     if "CUDA_VISIBLE_DEVICES" in os.environ and args.mask is None:
         tell("CUDA_VISIBLE_DEVICES is the real machine's, so it is left out; --mask sets one")
-    with tempfile.TemporaryDirectory(prefix="mrcudapy-") as folder:
+    # It cannot be exec, because the machine's folder must be removed afterwards.
+    with Parent() as parent, tempfile.TemporaryDirectory(prefix="mrcudapy-") as folder:
         environ = dict(os.environ)
         machines.enter(description, Path(folder), environ)
-        return wait_for(job, environ)
+        parent.run(job, environ)
+    status = parent.status or 0
+    return status if status >= 0 else 128 - status

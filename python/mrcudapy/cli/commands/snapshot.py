@@ -34,7 +34,7 @@ def probed(machine: Machine, args: argparse.Namespace) -> tuple[Machine, list[st
     """With the results that were asked for, and the flags whose probe did not pass."""
     passed = {}
     if args.deep:
-        machine = with_self_tests(machine, args.timeout, force=args.force)
+        machine = with_self_tests(machine, args)
         passed["--deep"] = all(gpu.self_test for gpu in machine.visible)
     if args.bench:
         results, failures, skipped = measure_all(machine.visible, args.timeout, force=args.force)

@@ -1,4 +1,4 @@
-#include "self_test.hpp"
+#include "memory_test.hpp"
 
 namespace {
 
@@ -6,14 +6,6 @@ namespace {
 __device__ unsigned word_number(unsigned turn) {
     return (((blockIdx.x * mrcudapy::detail::words_per_thread) + turn) * blockDim.x) + threadIdx.x;
 }
-
-#ifdef __CUDA_ARCH__
-__device__ unsigned multiprocessor_number() {
-    unsigned number;
-    asm volatile("mov.u32 %0, %%smid;" : "=r"(number));
-    return number;
-}
-#endif
 
 }  // namespace
 
@@ -37,12 +29,4 @@ extern "C" __global__ void check_words(const unsigned* __restrict__ words, unsig
         if (found != (pattern_word(i, seed) ^ flip))
             wrong[i % wrong_slots] = (static_cast<unsigned long long>(i) << 32U) | found;
     }
-}
-
-/// Every block does the same sums, and says where it ran.
-extern "C" __global__ void repeat_arithmetic(mrcudapy::detail::Digests* out, unsigned* where,
-                                             unsigned seed) {
-    out[(blockIdx.x * blockDim.x) + threadIdx.x] =
-        mrcudapy::detail::digest_arithmetic(threadIdx.x, seed);
-    if (threadIdx.x == 0) where[blockIdx.x] = multiprocessor_number();
 }

@@ -1,0 +1,136 @@
+#include "watch/blame.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/deadline.hpp"
+#include "base/text.hpp"
+#include "health/probe_rules.hpp"
+#include "health/xids.hpp"
+#include "mrcudapy/probe.hpp"
+#include "probe/verdicts.hpp"
+
+namespace mrcudapy::detail {
+namespace {
+
+/// The processes of a job that has just failed take a moment to leave its GPUs.
+constexpr Seconds leaving_time{2};
+constexpr Seconds test_time{3};
+
+std::string sentence(const Finding& finding) { return cat(finding.cause, ": ", finding.evidence); }
+
+/// Those with which a job's work was stopped. Xid 45 only tells that the job was killed.
+std::vector<Xid> stopping_xids(const WatchedGpu& seen) {
+    constexpr int channel_stopped = 43;
+    std::vector<Xid> xids;
+    for (const GpuEvent& event : seen.events.value_or(std::vector<GpuEvent>{})) {
+        if (event.xid && (event.xid->action() != "none" || event.xid->code == channel_stopped))
+            xids.push_back(*event.xid);
+    }
+    return xids;
+}
+
+/// Why the failure cannot be put down to the program, whatever a self-test would say.
+std::vector<std::string> doubts_of(const WatchReport& report, const std::vector<Gpu>& gpus) {
+    std::vector<std::string> doubts;
+    for (const Unchecked& each : report.unchecked) {
+        const auto seen = std::ranges::find(report.gpus, each.gpu, &WatchedGpu::uuid);
+        if (each.check == "xids")
+            doubts.push_back(cat(seen != report.gpus.end() ? seen->name + ": " : "", each.reason));
+    }
+    for (const Finding& each : report.findings) {
+        // Bad memory that waits to be replaced has harmed no job.
+        if (each.id == "hardware_xid" ||
+            (each.severity == Severity::error && each.id != "repair_pending"))
+            doubts.push_back(sentence(each));
+    }
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+        for (const Finding& old : gpus[i].faults())
+            doubts.push_back("since before the job, " + sentence(old));
+        if (const auto xids = stopping_xids(report.gpus[i]); !xids.empty() && report.gpus[i].shared)
+            doubts.push_back(cat(report.gpus[i].name, " reported ", xid_text(xids),
+                                 ", and another process was using it too"));
+    }
+    return doubts;
+}
+
+/// An illegal access is usually a bug, but a bad card makes the same Xids. Adds to `doubts` each
+/// GPU that could not be tested.
+void test_suspects(WatchReport& report, const std::vector<Gpu>& gpus, Seconds timeout,
+                   std::vector<std::string>& doubts) {
+    const auto seen_of = [&](const std::string& uuid) -> WatchedGpu& {
+        return *std::ranges::find(report.gpus, uuid, &WatchedGpu::uuid);
+    };
+    std::vector<Gpu> suspects;
+    for (const Gpu& gpu : gpus) {
+        const WatchedGpu& seen = seen_of(gpu.uuid);
+        if (seen.shared || stopping_xids(seen).empty()) continue;
+        if (gpu.ordinal) suspects.push_back(gpu);
+        if (!gpu.ordinal)
+            doubts.push_back(cat(seen.name, " reported ", xid_text(stopping_xids(seen)),
+                                 ", and is hidden, so it cannot be tested"));
+    }
+    for (const Deadline patience(std::min(leaving_time, timeout)); !suspects.empty();) {
+        for (SelfTest& test : self_test_all(suspects, test_time, false, timeout))
+            seen_of(test.uuid).self_test = std::move(test);
+        std::erase_if(suspects, [&](const Gpu& gpu) {
+            return patience.passed() || !seen_of(gpu.uuid).self_test->skipped;
+        });
+        if (!suspects.empty()) sleep_interruptibly(leaving_time / 10);
+    }
+    for (WatchedGpu& seen : report.gpus) {
+        if (!seen.self_test) continue;
+        const SelfTest& test = *seen.self_test;
+        const std::string start =
+            cat(seen.name, " reported ", xid_text(stopping_xids(seen)), ", and ");
+        if (test.faulty) {
+            report.blame = Blame::hardware;
+            seen.faulty = true;
+            seen.quarantine_error = test.quarantine_error;
+            report.evidence.push_back(start + "then failed its self-test: " + failure_text(test));
+        } else if (test.ok()) {
+            report.evidence.push_back(start + "then passed its self-test");
+        } else {
+            doubts.push_back(start + "its self-test gave no verdict: " +
+                             test.skipped.value_or(failure_text(test)));
+        }
+    }
+}
+
+}  // namespace
+
+bool is_fault_of_the_card(const Finding& finding) {
+    constexpr std::array ids{"gpu_failed",  "needs_reset",  "hardware_xid",       "ecc_errors",
+                             "sram_errors", "remap_failed", "unrepairable_memory"};
+    return finding.severity == Severity::error && std::ranges::count(ids, finding.id) != 0;
+}
+
+void blame_hardware(WatchReport& report, const std::vector<Gpu>& gpus, const Finding& fault) {
+    report.blame = Blame::hardware;
+    report.evidence.push_back(sentence(fault));
+    const auto gpu = std::ranges::find(gpus, fault.gpu, &Gpu::uuid);
+    WatchedGpu& seen = report.gpus.at(gpu - gpus.begin());
+    if (!std::exchange(seen.faulty, true))
+        seen.quarantine_error = try_to_quarantine(*gpu, "it failed under a job: " + fault.evidence);
+}
+
+void blame_failure(WatchReport& report, const std::vector<Gpu>& gpus,
+                   std::optional<Seconds> timeout) {
+    // No job can have run on these.
+    for (const Gpu& gpu : gpus) {
+        for (const Finding& old : gpu.faults()) {
+            if (old.id == "gpu_failed" || old.id == "needs_reset")
+                blame_hardware(report, gpus, old);
+        }
+    }
+    if (report.blame == Blame::hardware) return;
+    std::vector<std::string> doubts = doubts_of(report, gpus);
+    if (timeout) test_suspects(report, gpus, *timeout, doubts);
+    if (report.blame == Blame::hardware) return;
+    report.blame = doubts.empty() ? Blame::program : Blame::unknown;
+    std::ranges::move(doubts, std::back_inserter(report.evidence));
+    if (report.evidence.empty()) report.evidence = {"its GPUs gave no sign of a fault"};
+}
+
+}  // namespace mrcudapy::detail
