@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -12,12 +13,13 @@ from pathlib import Path
 import mrcudapy as mr
 from timing import table, target
 
-PAIRS = 16
+WATCHES = 16
 CRASH = """import time, mrcudapy as mr
-kernel = mr.Kernel("__global__ void crash(int at) { *(int*)(long)at = 1; }", "crash")
-array = mr.DeviceArray.zeros((1,), "int32")
-print(time.monotonic(), flush=True)
+kernel = mr.Kernel("__global__ void crash(int at) { if (at) *(int*)(long)at = 1; }", "crash")
 kernel.launch([0], threads=1)
+time.sleep(0.1)
+print(time.monotonic(), flush=True)
+kernel.launch([4], threads=1)
 time.sleep(0.5)"""
 SIMULATED = """import queue, time, mrcudapy as mr, mrcudapy.testing
 times = queue.Queue()
@@ -29,34 +31,41 @@ with mr.watch(on_fault=lambda _: times.put(time.monotonic())):
         time.sleep(0.3)"""
 
 
-def slowdown() -> None:
+def slowdown(seconds: float = 20) -> None:
+    """One watch's effect is far below the noise, so it is magnified.
+
+    Many watches run for 25 ms, are frozen for 25 ms, and so on. Each then does all of its work in
+    half of the time.
+    """
     import torch
 
-    counter = torch.zeros(1, device="cuda")
+    counter, watches = torch.zeros(1, device="cuda"), [mr.watch() for _ in range(WATCHES)]
+    helpers = [
+        int(p)
+        for each in Path("/proc/self/task").glob("*/children")
+        for p in each.read_text().split()
+    ]
+    assert len(helpers) == len(watches)
 
-    def launches_a_second() -> float:
-        """For long enough to hold a sample of the counters."""
+    def launches_a_second(number: signal.Signals) -> float:
+        for pid in helpers:
+            os.kill(pid, number)
         count, start = 0, time.perf_counter()
-        while time.perf_counter() < start + 1.25:
-            for _ in range(500):
+        while time.perf_counter() < start + 0.025:
+            for _ in range(50):
                 counter.add_(1)
-            count += 500
+            count += 50
         torch.cuda.synchronize()
         return count / (time.perf_counter() - start)
 
-    def watched() -> float:
-        with mr.watch():
-            return launches_a_second()
-
-    launches_a_second()
     turns = [
-        (launches_a_second(), watched(), watched(), launches_a_second()) for _ in range(PAIRS // 2)
-    ]
-    slower = [100 * ((a + d) / (b + c) - 1) for a, b, c, d in turns]
+        (launches_a_second(signal.SIGSTOP), launches_a_second(signal.SIGCONT))
+        for _ in range(int(seconds / 0.05))
+    ][10:]
+    usual = statistics.mean(alone for alone, _ in turns)
+    slower = [100 * (alone - watched) / usual / (2 * WATCHES) for alone, watched in turns]
     error = statistics.stdev(slower) / len(slower) ** 0.5
-    print(
-        f"\nA launch-bound job, at {turns[0][0]:,.0f} a second. The standard error is {error:.2f}%"
-    )
+    print(f"\nA launch-bound job, at {usual:,.0f} a second. The standard error is {error:.3f}%")
     target("its slowdown, in %,", statistics.mean(slower), at_most=0.5)
 
 

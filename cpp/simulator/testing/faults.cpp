@@ -168,7 +168,8 @@ void apply_faults(Json& machine, const Json& options) {
         }
     }
     if (!options.value("hung", false)) return;
-    for (const char* call : {"nvmlInit_v2", "nvmlDeviceGetCount_v2", "cudaGetDeviceCount"})
+    for (const char* call :
+         {"nvmlInit_v2", "nvmlDeviceGetCount_v2", "nvmlEventSetWait_v2", "cudaGetDeviceCount"})
         machine["faults"].push_back({{"call", call}, {"sleep", 1e6}});
 }
 

@@ -58,7 +58,8 @@ Judgement judge_speed(const Subject& it) {
     const auto& test = it.gpu.self_test;
     if (!test || !test->ok()) return {};
     if (test->shared)
-        return unknown("its speed was not judged, because another process was computing on it");
+        return unknown(
+            "its speed was not judged, because another process may have been computing on it");
     // A slice has a share of a card, and a vGPU a share of its time.
     if (it.gpu.parent_uuid || it.health.virtualization == "vgpu") return {};
     std::multimap<double, std::string> shortfalls;

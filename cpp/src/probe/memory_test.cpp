@@ -44,13 +44,14 @@ MemoryTest::MemoryTest(const Device& device, SelfTest& result) : result_(result)
     wrong_ = make_pinned(sizeof empty_slot * wrong_slots * regions_.size());
     for (std::size_t i = 0; i < regions_.size(); ++i)
         regions_[i].wrong = reinterpret_cast<unsigned long long*>(wrong_.get()) + (i * wrong_slots);
-    memory_gb_s_ = bench_
-                       .rate(8.0 * regions_[0].count / 1e9,
-                             [&] {
-                                 write(regions_[0]);
-                                 check(regions_[0]);
-                             })
-                       .median;
+}
+
+void MemoryTest::time_memory() {
+    const auto sweep = [&] {
+        write(regions_[0]);
+        check(regions_[0]);
+    };
+    memory_gb_s_ = bench_.rate(8.0 * regions_[0].count / 1e9, sweep).median;
 }
 
 void MemoryTest::write(const Region& region) const {

@@ -16,6 +16,8 @@ public:
     MemoryTest(const Device& device, SelfTest& result);
 
     void test_link(Random& random);
+    /// With nothing else running. The latest counts, since memory slows when it is hot.
+    void time_memory();
 
     /// Queues a sweep, which writes all of the memory and then reads it. Every other sweep inverts
     /// the one before, so that each bit is tried both ways.

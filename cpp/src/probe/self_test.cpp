@@ -16,6 +16,7 @@
 #include "probe/verification.hpp"
 #include "snapshot/json_reader.hpp"
 #include "snapshot/json_writer.hpp"
+#include "survey/inventory.hpp"
 
 namespace mrcudapy {
 
@@ -27,6 +28,12 @@ namespace {
 Seconds longest_part(const Gpu& gpu) {
     constexpr std::uint64_t bytes_a_second = 10'000'000'000;
     return Seconds(std::clamp<std::uint64_t>(gpu.total_memory.value_or(0) / bytes_a_second, 3, 30));
+}
+
+/// If it does not, every GPU stalls, and the one that was being tested may be sound.
+bool driver_answers(Seconds timeout) {
+    return !run_helper({"nvml", quick_inventory, std::min(timeout, Seconds(5))},
+                       [](std::string_view) {});
 }
 
 struct Testee {
@@ -44,7 +51,7 @@ struct Testee {
             return;
         }
         if (problem && !result.error) result.error = problem->text;
-        result.faulty = result.faulty || stalled;
+        result.faulty = result.faulty || (stalled && driver_answers(timeout));
         if (result.faulty)
             result.quarantine_error =
                 try_to_quarantine(gpu, "it failed its self-test: " + failure_text(result));
@@ -60,6 +67,10 @@ void test_together(std::vector<Testee>& testees, Seconds seconds, Seconds timeou
         requests.push_back({"self_test", to_line(order), timeout, true, gpu.uuid});
     }
     const Deadline end(seconds);
+    const auto tell = [&](std::string_view step) {
+        const double left = end.passed() ? 0 : end.left() / seconds;
+        if (progress) progress(step, std::min(99, static_cast<int>(100 * (1 - left))), 100);
+    };
     run_helpers(
         requests,
         [&](std::size_t position, std::string_view line) {
@@ -68,12 +79,14 @@ void test_together(std::vector<Testee>& testees, Seconds seconds, Seconds timeou
                 return;
             }
             testees[position].began = true;
-            const double left = end.passed() ? 0 : end.left() / seconds;
-            if (progress) progress(line, std::min(99, static_cast<int>(100 * (1 - left))), 100);
+            tell(line);
         },
         // At once, so that a burn-in that is interrupted later does not lose a fault.
         [&](std::size_t position, const std::optional<HelperProblem>& problem) {
             testees[position].conclude(problem, timeout);
+            const auto& [gpu, result, began] = testees[position];
+            if (result.faulty && end.left() > Seconds(5))
+                tell(cat("failed: ", to_string(gpu), ": ", failure_text(result)));
         });
 }
 
@@ -95,7 +108,9 @@ void try_links(const std::vector<Testee>& testees, Seconds timeout, const Progre
             results[check.accessor]->peers.push_back(gpus[check.peer].uuid);
         for (const std::string& problem : check.problems)
             results[check.accessor]->peer_problems.push_back(
-                cat("to GPU ", *gpus[check.peer].ordinal, ", ", problem));
+                check.accessor == check.peer
+                    ? problem
+                    : cat("to GPU ", *gpus[check.peer].ordinal, ", ", problem));
     }
 }
 

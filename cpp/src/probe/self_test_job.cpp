@@ -36,14 +36,14 @@ bool is_computing(const Gpu& gpu) {
     return gpu.process_count != 0 && read_status(gpu).load_percent != 0;
 }
 
-/// Of an error that arose in mid-test. The others are the host's, or its software's.
+/// Of an error that arose in mid-test. Others come from the host, a licence, MPS or a watchdog.
 bool blames_the_gpu(int code) {
-    constexpr std::array blameless{cudaErrorMemoryAllocation,       cudaErrorDevicesUnavailable,
-                                   cudaErrorNoKernelImageForDevice, cudaErrorInvalidPtx,
-                                   cudaErrorJitCompilerNotFound,    cudaErrorUnsupportedPtxVersion,
-                                   cudaErrorJitCompilationDisabled, cudaErrorOperatingSystem,
-                                   cudaErrorNotPermitted,           cudaErrorNotSupported};
-    return std::ranges::count(blameless, code) == 0;
+    constexpr std::array codes{cudaErrorECCUncorrectable,    cudaErrorNvlinkUncorrectable,
+                               cudaErrorIllegalAddress,      cudaErrorHardwareStackError,
+                               cudaErrorIllegalInstruction,  cudaErrorMisalignedAddress,
+                               cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,
+                               cudaErrorLaunchFailure,       cudaErrorUnknown};
+    return std::ranges::count(codes, code) != 0;
 }
 
 /// Whether it holds a sign of a fault, besides an error.
@@ -83,16 +83,17 @@ public:
     /// Full load ends with `end`, but lasts at least `least`.
     void run(const Reply& reply, const Deadline& end, Seconds least) {
         // How often memory is swept depends on the clock, so each pass draws from a new start.
-        std::seed_seq seeds{result_.seed.value(), static_cast<unsigned>(result_.passes)};
-        Random random(seeds);
+        const unsigned seed = result_.seed.value() + result_.passes;
+        Random random(seed);
         reply("host link");
         memory_.test_link(random);
         // A bad link would spoil the tables, and every unit would get the blame.
         if (result_.mismatches.empty()) {
             reply("units");
+            memory_.time_memory();
             for (UnitTrial& unit : units_) unit.run(random);
         }
-        const bool with_load = result_.mismatches.empty();
+        const bool with_load = result_.mismatches.empty() && !load_.result().skipped;
         if (with_load) load_.prepare(random, load_steps);
         reply(wait_for_the_others);
         reply("full load");
@@ -100,6 +101,7 @@ public:
         hold_load(random, with_load,
                   Deadline(std::max(least, left < 1.75 * load_length ? left : load_length)));
         ++result_.passes;
+        if (!result_.mismatches.empty()) result_.seed = seed;
     }
 
     void sum_up() {
@@ -176,6 +178,9 @@ void serve_self_test(std::string_view argument, const Reply& reply) {
         result.seconds = end.spent().count();
         watch.listen(Seconds(0));
         watch.read_totals();
+        nvmlDevice_t own = watch.cards().front().own_handle;
+        if (const auto now = own != nullptr ? read_processes(own, false) : std::nullopt)
+            result.shared |= std::cmp_greater(now->size(), gpu.process_count.value_or(0) + 1);
         add_health(watch.cards().front(), result);
         result.faulty = result.faulty || (began && !result.skipped && has_bad_signs(result));
         reply(to_line(result));
@@ -197,7 +202,8 @@ void serve_self_test(std::string_view argument, const Reply& reply) {
         const bool taken = error.code() == cudaErrorMemoryAllocation ||
                            error.code() == cudaErrorDevicesUnavailable;
         (taken && result.passes == 0 ? result.skipped : result.error) = error.what();
-        result.faulty = began && blames_the_gpu(error.code());
+        result.faulty =
+            (began && blames_the_gpu(error.code())) || error.code() == cudaErrorECCUncorrectable;
         report();
     }
 }

@@ -1,8 +1,12 @@
 #include "probe/unit_trial.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
+
+#include "mrcudapy/errors.hpp"
 
 namespace mrcudapy::detail {
 namespace {
@@ -34,7 +38,15 @@ TrialBench::TrialBench(const Device& device)
 UnitTrial::UnitTrial(Unit unit, const TrialBench& bench, std::vector<Mismatch>& mismatches)
     : unit_(std::move(unit)), bench_(bench), mismatches_(mismatches) {
     if (unit_.skipped) return;
-    kernel_.emplace(unit_.file, unit_.kernel.data());
+    try {
+        kernel_.emplace(unit_.file, unit_.kernel.data());
+    } catch (const CudaError& error) {
+        const bool is_refused =
+            error.code() == cudaErrorInvalidPtx || error.code() == cudaErrorUnsupportedPtxVersion;
+        if (!is_refused || unit_.file == "units") throw;
+        unit_.skipped = "the driver does not take its code";
+        return;
+    }
     trial_.scratch = bench.scratch;
     trial_.outcomes = reinterpret_cast<TrialOutcome*>(bench.outcomes.get());
     if (unit_.storage == Unit::Storage::cache) trial_.words = bench.cache_words;

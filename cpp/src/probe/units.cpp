@@ -1,5 +1,8 @@
 #include "probe/units.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "base/text.hpp"
 #include "driver/runtime.hpp"
 #include "probe/tensor_cases.hpp"
@@ -47,6 +50,16 @@ Unit tensor_fp8(Version card) {
     return from({8, 9}, card, unit);
 }
 
+/// The smallest Turing chips take the instructions, and run them slowly on other units.
+bool lacks_tensor_cores(const Device& device) {
+    constexpr std::array models{"GTX 16", "MX4",   "MX5",    " T400",  " T500",
+                                " T550",  " T600", " T1000", " T1200", " T2000"};
+    return device.compute_capability() == turing &&
+           std::ranges::any_of(models, [&](const char* model) {
+               return device.name().find(model) != std::string::npos;
+           });
+}
+
 Unit fp32() { return {"fp32", "units", fp32_cases, 16, "TFLOP/s"}; }
 
 }  // namespace
@@ -54,7 +67,7 @@ Unit fp32() { return {"fp32", "units", fp32_cases, 16, "TFLOP/s"}; }
 std::vector<Unit> units_of(const Device& device) {
     using enum Unit::Storage;
     const Version card = device.compute_capability();
-    return {
+    std::vector<Unit> units{
         {"integer", "units", integer_cases, 32, "TOP/s"},
         fp32(),
         {"fp64", "units", fp64_cases, 8, "TFLOP/s"},
@@ -72,13 +85,19 @@ std::vector<Unit> units_of(const Device& device) {
               tensor_work(32), "TOP/s"}),
         tensor_fp8(card),
     };
+    for (Unit& unit : units) {
+        if (unit.file != "units" && lacks_tensor_cores(device))
+            unit.skipped = "this card has no tensor cores";
+    }
+    return units;
 }
 
 Unit full_load_of(const Device& device) {
     const Version card = device.compute_capability();
-    Unit unit = card < volta ? fp32() : tensor_fp16(card);
+    const bool has_tensor_cores = card >= volta && !lacks_tensor_cores(device);
+    Unit unit = has_tensor_cores ? tensor_fp16(card) : fp32();
     unit.name = "full_load";
-    unit.make_cases = card < volta ? fp32_cases : inexact_fp16_cases;
+    if (has_tensor_cores) unit.make_cases = inexact_fp16_cases;
     unit.is_local = false;  // The memory test takes some of its time.
     return unit;
 }

@@ -48,7 +48,12 @@ std::vector<std::string> doubts_of(const WatchReport& report, const std::vector<
     for (std::size_t i = 0; i < gpus.size(); ++i) {
         for (const Finding& old : gpus[i].faults())
             doubts.push_back("since before the job, " + sentence(old));
-        if (const auto xids = stopping_xids(report.gpus[i]); !xids.empty() && report.gpus[i].shared)
+        const auto xids = stopping_xids(report.gpus[i]);
+        for (const Xid& xid : xids) {
+            if (xid.action() == "check" && xid.blame() != "hardware")
+                doubts.push_back(cat(report.gpus[i].name, " reported ", xid_text({xid})));
+        }
+        if (!xids.empty() && report.gpus[i].shared)
             doubts.push_back(cat(report.gpus[i].name, " reported ", xid_text(xids),
                                  ", and another process was using it too"));
     }
@@ -117,14 +122,19 @@ void blame_hardware(WatchReport& report, const std::vector<Gpu>& gpus, const Fin
 
 void blame_failure(WatchReport& report, const std::vector<Gpu>& gpus,
                    std::optional<Seconds> timeout) {
-    // No job can have run on these.
+    // The job cannot have run, if every one of its GPUs was out of action before it began.
+    std::vector<Finding> outages;
     for (const Gpu& gpu : gpus) {
-        for (const Finding& old : gpu.faults()) {
-            if (old.id == "gpu_failed" || old.id == "needs_reset")
-                blame_hardware(report, gpus, old);
-        }
+        const std::vector<Finding> faults = gpu.faults();
+        const auto outage = std::ranges::find_if(faults, [](const Finding& each) {
+            return each.id == "gpu_failed" || each.id == "needs_reset";
+        });
+        if (outage != faults.end()) outages.push_back(*outage);
     }
-    if (report.blame == Blame::hardware) return;
+    if (!gpus.empty() && outages.size() == gpus.size()) {
+        for (const Finding& outage : outages) blame_hardware(report, gpus, outage);
+        return;
+    }
     std::vector<std::string> doubts = doubts_of(report, gpus);
     if (timeout) test_suspects(report, gpus, *timeout, doubts);
     if (report.blame == Blame::hardware) return;

@@ -35,6 +35,8 @@ using namespace detail;
 
 namespace {
 
+constexpr int most_restarts = 3;
+
 /// Only what the helper needs, because an argument's length is limited.
 WatchOrder order_for(const std::vector<Gpu>& gpus) {
     WatchOrder order;
@@ -125,7 +127,8 @@ public:
         const std::scoped_lock one_at_a_time(finishing_);
         std::unique_lock lock(mutex_);
         if (final_) return *final_;
-        if (helper_ != nullptr) helper_->say(failed ? job_failed : job_succeeded);
+        outcome_ = failed ? job_failed : job_succeeded;
+        if (helper_ != nullptr) helper_->say(*outcome_);
         lock.unlock();
         const bool answered = wait_for(Deadline(timeout_), [] { return false; });
         lock.lock();
@@ -181,33 +184,41 @@ private:
     /// The helper dies with the thread that started it, so that is this one.
     void read(const HelperRequest& request) {
         pthread_setname_np(pthread_self(), "mrcudapy-watch");
-        std::optional<std::string> problem;
-        {
-            Conversation helper(request);
-            const auto share = [&](Conversation* talk) {
-                const std::scoped_lock lock(mutex_);
-                helper_ = talk;
-                if (abandoned_) helper.hang_up();
-            };
-            share(&helper);
-            try {
-                for (const Deadline clock{Seconds::max()}; !helper.ended;) {
-                    pollfd socket{helper.descriptor(), POLLIN, 0};
-                    poll(&socket, 1, 5000);
-                    helper.listen(clock, [this](std::string_view line) {
-                        take(from_line<WatchReport>(line));
-                    });
-                }
-                if (helper.problem) problem = helper.problem->text;
-            } catch (const std::exception& error) {
-                problem = error.what();
-            }
-            share(nullptr);
+        std::unique_lock lock(mutex_, std::defer_lock);
+        // A new helper has missed some events, but it finds the faults that they left.
+        for (int restarts = 0;; ++restarts) {
+            const auto problem = converse(request);
+            lock.lock();
+            if (problem && !abandoned_) unheard_ = problem;
+            if (!problem || abandoned_ || !listening_ || restarts == most_restarts) break;
+            lock.unlock();
         }
-        const std::scoped_lock lock(mutex_);
-        if (problem && !abandoned_) unheard_ = problem;
         ended_ = true;
         changed_.notify_all();
+    }
+
+    /// Gives the reason if the helper does not come to its proper end.
+    std::optional<std::string> converse(const HelperRequest& request) {
+        Conversation helper(request);
+        const auto share = [&](Conversation* talk) {
+            const std::scoped_lock lock(mutex_);
+            helper_ = talk;
+            if (outcome_) helper.say(*outcome_);
+            if (abandoned_) helper.hang_up();
+        };
+        share(&helper);
+        try {
+            for (const Deadline clock{Seconds::max()}; !helper.ended;) {
+                pollfd socket{helper.descriptor(), POLLIN, 0};
+                poll(&socket, 1, 5000);
+                helper.listen(
+                    clock, [this](std::string_view line) { take(from_line<WatchReport>(line)); });
+            }
+        } catch (const std::exception& error) {
+            helper.problem = HelperProblem{error.what()};
+        }
+        share(nullptr);
+        return helper.problem ? std::optional(helper.problem->text) : std::nullopt;
     }
 
     void take(WatchReport report) {
@@ -259,6 +270,7 @@ private:
     std::mutex mutex_;
     std::condition_variable changed_;
     Conversation* helper_ = nullptr;
+    std::optional<char> outcome_;
     bool listening_ = false;
     bool abandoned_ = false;
     bool ended_ = false;

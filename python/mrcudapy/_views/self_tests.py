@@ -30,11 +30,14 @@ def figure(value: float | None) -> Text:
     return text(f"{value:,.0f}" if value >= 100 else f"{value:.3g}")
 
 
-def rates_table(machine: Machine) -> Table | None:
+def rates_tables(machine: Machine, width: int) -> list[Table]:
+    """As many as it takes for no cell to wrap."""
+    tests, most = [test for test in passed(machine) if test.units], max((width - 30) // 8, 1)
+    return [rates_table(machine, tests[i : i + most]) for i in range(0, len(tests), most)]
+
+
+def rates_table(machine: Machine, tests: list[SelfTest]) -> Table:
     """One column for each GPU that passed, so that a slow one stands out."""
-    tests = [test for test in passed(machine) if test.units]
-    if not tests:
-        return None
     names = (f">{gpu_names(machine, [test.uuid])}" for test in tests)
     rows = table("Simulated" if any(test.simulated for test in tests) else "Self-test", "", *names)
     rates = [{unit.name: unit.rate for unit in test.units} for test in tests]

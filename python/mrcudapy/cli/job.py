@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import contextlib
 import os
 import shutil
 import signal
@@ -66,7 +67,16 @@ class Job:
             raise ValueError(f"{name!r} cannot be run: {problem}")
         self.path = path
 
+    @staticmethod
+    def environment(variables: Mapping[str, str]) -> dict[str, str]:
+        """Ours, less the locale that Python sets for itself where there is none."""
+        found = dict(os.environ)
+        with contextlib.suppress(OSError):
+            if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
+                found.pop("LC_CTYPE", None)
+        return found | dict(variables)
+
     def become(self, variables: Mapping[str, str]) -> NoReturn:
         for number in IGNORED_BY_PYTHON:
             signal.signal(number, signal.SIG_DFL)
-        os.execve(self.path, self.words, {**os.environ, **variables})
+        os.execve(self.path, self.words, self.environment(variables))

@@ -18,7 +18,11 @@ HANDLED = signal.valid_signals() - {
     *(signal.SIGTTIN, signal.SIGTTOU, *IGNORED_BY_PYTHON),
 }
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+PATIENCE = 6
+"""Seconds, which are enough for a self-test."""
 PR_SET_CHILD_SUBREAPER = 36
+# Linux's __WNOTHREAD. A watch's thread waits for its own helper.
+OF_THIS_THREAD = 0x20000000
 
 
 def living_parents() -> dict[int, int]:
@@ -39,12 +43,14 @@ class Witness:
     A signal does not tell who else got it, but the witness shows whether it was for us alone.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, job: Job) -> None:
+        # So that `pkill -f` finds it if it finds the job.
+        title = f"(witness of signals to {' '.join(job.words)[:4096]})"
         reading, self.writing = os.pipe()
         actions = [(os.POSIX_SPAWN_DUP2, reading, 0), (os.POSIX_SPAWN_DUP2, reading, 1)]
         self.pid = None
         with contextlib.suppress(OSError):
-            self.pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions)
+            self.pid = os.posix_spawn("/bin/cat", [title], {}, file_actions=actions)
         os.close(reading)
 
     def signals(self) -> set[int]:
@@ -72,6 +78,8 @@ class Parent:
         self.interrupted = False
         """Whether somebody has asked the job to end."""
         self.pid = 0
+        self.witness: Witness | None = None
+        self.witnessed: set[int] = set()
         self.strangers: set[int] = set()
         self.thread = threading.get_ident()
 
@@ -81,44 +89,65 @@ class Parent:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.witness is not None:
+            self.witness.dismiss()
         while received := signal.sigtimedwait(HANDLED, 0):
             self.note(received.si_signo)
         signal.pthread_sigmask(signal.SIG_SETMASK, self.mask)
 
-    def note(self, number: int) -> None:
-        self.interrupted |= number in ENDING and signal.getsignal(number) != signal.SIG_IGN
+    def see_through(self, work: Callable[[], object]) -> None:
+        """For work after the job's end. If asked to end meanwhile, we give it a little longer."""
+        done = threading.Event()
+
+        def run() -> None:
+            try:
+                work()
+            finally:
+                done.set()
+                self.wake()
+
+        threading.Thread(target=run, daemon=True).start()
+        while not done.is_set():
+            number = signal.sigwaitinfo(HANDLED).si_signo
+            if self.note(number) and not done.wait(PATIENCE):
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+                os._exit(end_like(-number))
+
+    def note(self, number: int) -> bool:
+        """Whether it asks for an end."""
+        is_ending = number in ENDING and signal.getsignal(number) != signal.SIG_IGN
+        self.interrupted |= is_ending
+        return is_ending
 
     def adopt_orphans(self) -> None:
         """So that `stop` finds the job's children even after their own parent has ended."""
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         self.strangers = {pid for pid, parent in living_parents().items() if parent == os.getpid()}
 
-    def run(
-        self, job: Job, environ: Mapping[str, str], until: Callable[[], bool] = lambda: False
-    ) -> None:
-        """Returns when the job ends, or after `wake` if `until()` then holds."""
+    def start(self, job: Job, environ: Mapping[str, str]) -> None:
+        self.job = job
         self.pid = os.posix_spawn(
             job.path, job.words, environ, setsigmask=self.mask, setsigdef=IGNORED_BY_PYTHON
         )
-        witness, shared = Witness(), set[int]()
+        self.witness = Witness(job)
+
+    def wait(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Returns when the job ends, or after `wake` if `until()` then holds."""
         while self.reap() is None and not until():
-            number = signal.sigwaitinfo(HANDLED).si_signo
-            if number == signal.SIGCHLD:
-                continue
-            self.note(number)
-            if seen := witness.signals():
-                shared |= seen
-                witness, old = Witness(), witness
-                old.dismiss()
-            if number not in shared or os.getpgid(self.pid) != os.getpgrp():
-                with contextlib.suppress(PermissionError):
-                    os.kill(self.pid, number)
-            shared.discard(number)
-            if number == signal.SIGTSTP:
-                signal.raise_signal(number)
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])  # We stop here.
-                signal.pthread_sigmask(signal.SIG_BLOCK, [number])
-        witness.dismiss()
+            self.pass_on(signal.sigwaitinfo(HANDLED).si_signo)
+
+    def pass_on(self, number: int) -> None:
+        self.note(number)
+        if number == signal.SIGCHLD or self.witness is None or self.status is not None:
+            return
+        if seen := self.witness.signals():
+            self.witnessed |= seen
+            self.witness, old = Witness(self.job), self.witness
+            old.dismiss()
+        if number not in self.witnessed or os.getpgid(self.pid) != os.getpgrp():
+            with contextlib.suppress(PermissionError):
+                os.kill(self.pid, number)
+        self.witnessed.discard(number)
 
     def wake(self) -> None:
         """For any thread."""
@@ -126,16 +155,23 @@ class Parent:
 
     def reap(self) -> int | None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self.pid:
-                    self.status = os.waitstatus_to_exitcode(ended[1])
+            while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | OF_THIS_THREAD))[0]:
+                pid, status = change
+                if pid == self.pid and not os.WIFSTOPPED(status):
+                    self.status = os.waitstatus_to_exitcode(status)
+                elif pid == self.pid and os.WSTOPSIG(status) == signal.SIGTSTP:
+                    # The shell sees only us, so we stop with the job.
+                    signal.raise_signal(signal.SIGTSTP)
+                    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
+                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return self.status
 
     def family(self) -> set[int]:
         """The job, and all that it has started."""
         parents, found, newest = living_parents(), set[int](), {os.getpid()}
+        strangers = self.strangers | {self.witness and self.witness.pid}
         while newest:
-            newest = {pid for pid, its in parents.items() if its in newest} - self.strangers - found
+            newest = {pid for pid, its in parents.items() if its in newest} - strangers - found
             found |= newest
         return found
 
@@ -153,7 +189,8 @@ class Parent:
         while (living := self.family()) and time.monotonic() < start + grace + timeout:
             if time.monotonic() >= start + grace:
                 send(living, signal.SIGKILL)
-            time.sleep(0.05)
+            if received := signal.sigtimedwait(HANDLED, 0.05):
+                self.pass_on(received.si_signo)
         self.reap()
         return not living
 

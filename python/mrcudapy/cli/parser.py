@@ -53,6 +53,10 @@ def build() -> argparse.ArgumentParser:
     return parser
 
 
+def command_parsers(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
+    return next(each.choices for each in parser._actions if isinstance(each.choices, dict))
+
+
 def hint(parser: argparse.ArgumentParser, args: argparse.Namespace, word: str) -> str:
     if not word.startswith("-"):
         return ". Put -- before the command" if args.command == "simulate" else ""
@@ -72,8 +76,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if args.command == "simulate":
         args.program = words[end + 1 :]
     args.command = args.command or "report"
-    choices = next(a.choices for a in parser._actions if isinstance(a.choices, dict))
-    parser = choices.get(args.command, parser)  # Its usage is the one to show.
+    parser = command_parsers(parser).get(args.command, parser)  # Its usage is the one to show.
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint(parser, args, unknown[0])}")
     given = [value for value in (args.source, args.example) if value is not None]

@@ -108,8 +108,16 @@ def with_self_tests(machine: Machine, args: argparse.Namespace) -> Machine:
         return machine  # The diagnosis says why.
     seconds = 3 if args.duration is None else args.duration
     with progress(f"Testing {counted(len(gpus), 'GPU')}") as update:
+
+        def on_step(step: str, done: int, total: int) -> None:
+            if step.startswith("failed: "):
+                print("\r\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr)
+                tell(step)
+            else:
+                update(step, done, total)
+
         results = self_test_all(
-            gpus, seconds, force=args.force, timeout=args.timeout, progress=update, seed=args.seed
+            gpus, seconds, force=args.force, timeout=args.timeout, progress=on_step, seed=args.seed
         )
     for gpu, result in zip(gpus, results, strict=True):
         if result.quarantine_error:

@@ -28,7 +28,8 @@ class Outcome(NamedTuple):
     status: int
     """The job's, or minus the signal that killed it."""
     report: WatchReport
-    may_restart: bool
+    cancelled: bool
+    """Whether somebody asked the job to end, so that it must not be started again."""
 
 
 def add_watching(parser: argparse.ArgumentParser) -> None:
@@ -50,10 +51,28 @@ def add_watching(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a device, or the file that the job's own output goes to."""
+    if not path.exists():
+        return False
+    ours = [Path(f"/dev/fd/{number}") for number in (1, 2)]
+    return not (path.is_file() or path.is_dir()) or any(
+        e.exists() and e.samefile(path) for e in ours
+    )
+
+
 def start_report(args: argparse.Namespace) -> None:
     """So that a bad path shows before the job starts, and no older report passes for this one."""
-    if args.report is not None and not args.report.is_fifo():
+    if args.report is not None and not is_stream(args.report):
         args.report.write_text("")
+
+
+def give_up_streams(args: argparse.Namespace) -> None:
+    """So that the other end of a pipe sees when the job closes it."""
+    if not vars(args).get("retries") and (args.report is None or not is_stream(args.report)):
+        with Path(os.devnull).open("r+") as nothing:
+            os.dup2(nothing.fileno(), 0)
+            os.dup2(nothing.fileno(), 1)
 
 
 def lines_of(report: WatchReport) -> Iterator[str]:
@@ -111,18 +130,21 @@ def watched(
     with parent:
         if args.stop_on_fault:
             parent.adopt_orphans()
-        parent.run(job, {**os.environ, **variables}, until=lambda: bool(faults))
+        parent.start(job, job.environment(variables))
+        give_up_streams(args)
+        parent.wait(until=lambda: bool(faults))
         status = parent.status
         if status is None:
             tell(f"{faults[0].cause}, so the job is being stopped")
             stop()
             # It may end in good order, but it has not done its work.
             status = parent.status or -signal.SIGTERM
-        report = watching.finish(failed=status != 0)
+        parent.see_through(lambda: watching.finish(failed=status != 0))
+        report = watching.finish(failed=status != 0)  # The same again, or its error.
         if args.stop_on_fault and report.blame is Blame.HARDWARE and parent.status is not None:
             stop()
         sum_up(report)
-    return Outcome(status, report, report.blame is Blame.HARDWARE and not parent.interrupted)
+    return Outcome(status, report, parent.interrupted)
 
 
 def save_report(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
@@ -134,7 +156,8 @@ def save_report(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
         for each in outcomes
     )
     try:
-        args.report.write_text(json.dumps(last | {"earlier_attempts": earlier}, indent=2) + "\n")
+        with args.report.open("a" if is_stream(args.report) else "w") as file:
+            print(json.dumps(last | {"earlier_attempts": earlier}, indent=2), file=file)
     except OSError as error:
         tell(f"the report was not saved: {explain(error)}")
 
@@ -142,5 +165,5 @@ def save_report(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
 def end_after(outcome: Outcome, args: argparse.Namespace) -> int:
     from mrcudapy.cli.parent import end_like
 
-    is_hardwares = outcome.report.blame is Blame.HARDWARE and args.fault_status is not None
-    return end_like(args.fault_status if is_hardwares else outcome.status)
+    is_hardwares = outcome.report.blame is Blame.HARDWARE and not outcome.cancelled
+    return end_like(args.fault_status if is_hardwares and args.fault_status else outcome.status)

@@ -6,7 +6,7 @@
 from typing import TYPE_CHECKING
 
 from mrcudapy.cluster.comparison import compare
-from mrcudapy.cluster.results import Comparison, Difference, Group, NodeError
+from mrcudapy.cluster.results import Change, Comparison, Difference, Group, NodeError, Totals
 from mrcudapy.cluster.sources import expand_hosts, load_all
 
 if TYPE_CHECKING:
@@ -25,4 +25,14 @@ else:
         return getattr(on_dask, name)
 
 
-__all__ = ["Comparison", "Difference", "Group", "NodeError", "compare", "expand_hosts", "load_all"]
+__all__ = [
+    "Change",
+    "Comparison",
+    "Difference",
+    "Group",
+    "NodeError",
+    "Totals",
+    "compare",
+    "expand_hosts",
+    "load_all",
+]

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from mrcudapy import Machine
+from mrcudapy.cluster.changes import changes_between
 from mrcudapy.cluster.norm import Norm, usual
 from mrcudapy.cluster.profile import Profile, profile
-from mrcudapy.cluster.results import Comparison, Difference, Group, NodeError
+from mrcudapy.cluster.results import Comparison, Difference, Group, NodeError, Totals
 
-HOUR = 3600
-DAY = 24 * HOUR
+DAY = 24 * 3600
 
 
 def norms_for(nodes: Sequence[Profile]) -> dict[tuple[str, ...], Norm]:
@@ -26,9 +26,9 @@ def norms_for(nodes: Sequence[Profile]) -> dict[tuple[str, ...], Norm]:
     }
 
 
-def absent(expected: Iterable[str], nodes: Sequence[Profile]) -> list[NodeError]:
+def absent(expected: Iterable[str], names: Iterable[str]) -> list[NodeError]:
     """A short name matches a full one, either way round."""
-    full = {node.name.lower() for node in nodes}
+    full = {name.lower() for name in names}
     known = full | {name.split(".")[0] for name in full}
     return [
         NodeError(host, "it gave no snapshot")
@@ -46,25 +46,27 @@ def labels(nodes: Sequence[Profile]) -> list[str]:
     ]
 
 
-def staleness(nodes: Sequence[Profile], max_age: float | None) -> list[list[Difference]]:
-    now = time.time()
-    if max_age is None:
-        # One clock that runs ahead must not make the rest stale.
-        times = [node.taken_at for node in nodes if node.taken_at and node.taken_at < now + HOUR]
-        limit, words = max(times, default=0) - DAY, "over a day older than the newest"
-    else:
-        limit, words = now - max_age, "older than the age allowed"
+def staleness(node: Profile, max_age: float | None) -> list[Difference]:
+    limit = time.time() - (DAY if max_age is None else max_age)
+    if node.taken_at is None:
+        is_asked = max_age is not None and limit > 0
+        return [Difference("stale", "its snapshot has no date")] if is_asked else []
+    words = "over a day old" if max_age is None else "older than the age allowed"
+    return [Difference("stale", f"its snapshot is {words}")] if node.taken_at < limit else []
 
-    def judge(taken_at: float | None) -> list[Difference]:
-        if taken_at is None:
-            return (
-                [Difference("stale", "its snapshot has no date")]
-                if max_age is not None and limit > 0
-                else []
-            )
-        return [Difference("stale", f"its snapshot is {words}")] if taken_at < limit else []
 
-    return [judge(node.taken_at) for node in nodes]
+def profiles(
+    machines: Iterable[Machine | NodeError], *, with_cards: bool
+) -> tuple[list[Profile], list[NodeError]]:
+    nodes, errors = [], []
+    for machine in machines:
+        if isinstance(machine, NodeError):
+            errors.append(machine)
+        elif isinstance(machine, Machine):
+            nodes.append(profile(machine, with_cards=with_cards))
+        else:
+            raise TypeError(f"compare takes Machines, not {machine!r}. load_all() reads files")
+    return nodes, errors
 
 
 def compare(
@@ -73,6 +75,7 @@ def compare(
     expect: Iterable[str] = (),
     baseline: Machine | None = None,
     max_age: float | None = None,
+    since: Iterable[Machine | NodeError] | None = None,
 ) -> Comparison:
     """Group the nodes that are alike, and name what sets each odd one apart.
 
@@ -81,8 +84,8 @@ def compare(
         expect: Host names. Each that has no snapshot becomes an error.
         baseline: What every node should be. By default, a node is judged against the others
             that have the same GPU models.
-        max_age: Seconds, after which a snapshot is stale. By default, it is stale if it is over
-            a day older than the newest.
+        max_age: Seconds, after which a snapshot is stale. The default is a day.
+        since: Earlier snapshots of the same nodes, to find what has changed.
 
     Raises:
         ValueError: If `max_age` is negative.
@@ -93,31 +96,36 @@ def compare(
         raise ValueError(f"max_age must not be negative: {max_age}")
     if isinstance(expect, str):
         raise TypeError("expect takes a list of names; expand_hosts() makes one from text")
-    nodes: list[Profile] = []
-    errors: list[NodeError] = []
-    for machine in machines:
-        if isinstance(machine, NodeError):
-            errors.append(machine)
-        elif isinstance(machine, Machine):
-            nodes.append(profile(machine))
-        else:
-            raise TypeError(f"compare takes Machines, not {machine!r}. load_all() reads files")
+    nodes, errors = profiles(machines, with_cards=since is not None)
+    earlier, unread = profiles(since or (), with_cards=True)
     norms = (
         norms_for(nodes)
         if baseline is None
         else dict.fromkeys((n.family for n in nodes), Norm([profile(baseline)]))
     )
     alike: dict[tuple[str, tuple[Difference, ...]], list[str]] = {}
-    for node, label, stale in zip(nodes, labels(nodes), staleness(nodes, max_age), strict=True):
+    for node, label in zip(nodes, labels(nodes), strict=True):
         summary = f"{node.hardware}, driver {node.driver or 'unknown'}"
-        alike.setdefault((summary, (*stale, *norms[node.family].differences(node))), []).append(
-            label
-        )
+        differences = (*norms[node.family].differences(node), *staleness(node, max_age))
+        alike.setdefault((summary, differences), []).append(label)
     groups = [Group(summary, sorted(names), list(odd)) for (summary, odd), names in alike.items()]
     groups.sort(key=lambda group: (bool(group.differences), -len(group.nodes), group.nodes))
     failed = {error.name for error in errors}
     return Comparison(
         groups,
-        errors + [error for error in absent(expect, nodes) if error.name not in failed],
+        errors
+        + unread
+        + [
+            error
+            for error in absent(expect, [node.name for node in nodes])
+            if error.name not in failed
+        ],
         dict(sorted(Counter(check for node in nodes for check in node.unchecked).items())),
+        Totals(
+            len(nodes),
+            sum(len(group.nodes) for group in groups if group.differences),
+            sum(node.gpu_count for node in nodes),
+            sum(node.faulty_count for node in nodes),
+        ),
+        None if since is None else changes_between(nodes, earlier),
     )

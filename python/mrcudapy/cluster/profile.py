@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from mrcudapy import ComputeMode, Diagnosis, Gpu, Machine, PeerVerdict, Severity, diagnose
+from mrcudapy import ComputeMode, Diagnosis, Finding, Gpu, Machine, PeerVerdict, Severity, diagnose
+from mrcudapy.cluster.cards import Card, card_of
 from mrcudapy.cluster.results import Difference
 
 RATES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
@@ -47,6 +48,12 @@ class Profile:
     taken_at: float | None
     uncapped: set[str]
     """The GPUs that have the power limit which their maker gave them, or more."""
+    gpu_count: int
+    faulty_count: int
+    findings: dict[tuple[str, str | None], str]
+    """Its errors and warnings, by id and GPU."""
+    cards: list[Card]
+    """Empty unless asked for."""
 
     @property
     def family(self) -> tuple[str, ...]:
@@ -64,6 +71,7 @@ def readings_of(gpu: Gpu) -> dict[str, float | None]:
     status, measurement, health, test = gpu.last_status, gpu.measurement, gpu.health, gpu.self_test
     # MIG mode turns the links off, and hides some of the memory.
     whole = not gpu.mig_enabled
+    is_own = whole and not (health and health.virtualization == "vgpu")
     return {
         # NVML says "not supported" of a GPU whose links never came up.
         "nvlink_count": (gpu.nvlink_count or 0) if whole and gpu.index is not None else None,
@@ -76,7 +84,7 @@ def readings_of(gpu: Gpu) -> dict[str, float | None]:
         "measured": bool(measurement or gpu.measurement_error) if whole else None,
         "tested": (test is not None and not test.skipped) if whole else None,
         **{rate: getattr(measurement, rate).median if measurement else None for rate in RATES},
-        **{TESTED + name: rate for name, rate in (test.rates if test and whole else {}).items()},
+        **{TESTED + name: rate for name, rate in (test.rates if test and is_own else {}).items()},
     }
 
 
@@ -126,11 +134,26 @@ def readings_in(machine: Machine, cards: list[Gpu]) -> Readings:
     return readings
 
 
-def faults_of(machine: Machine, diagnosis: Diagnosis) -> list[Difference]:
+def findings_of_node(diagnosis: Diagnosis) -> list[Finding]:
+    return [each for each in diagnosis.findings if each.id not in OF_THE_JOB]
+
+
+def faulty_uuids(machine: Machine, findings: list[Finding]) -> set[str | None]:
+    """A slice shares its parent's faults. If CUDA does not start, no GPU is of any use."""
+    faulty = {each.gpu for each in findings if each.severity is Severity.ERROR}
+    if not faulty:
+        return faulty
+    evidence = machine.evidence
+    all_fail = None in faulty and (evidence.cuda_error or evidence.helper_problem)
+    slices = {gpu.uuid for gpu in machine.gpus if gpu.parent_uuid in faulty - {None}}
+    return {gpu.uuid for gpu in machine.gpus} if all_fail else faulty | slices
+
+
+def faults_of(machine: Machine, findings: list[Finding]) -> list[Difference]:
     faults = [
         Difference(finding.id, f"{finding.cause}: {finding.evidence}")
-        for finding in diagnosis.findings
-        if finding.severity >= Severity.WARNING and finding.id not in OF_THE_JOB | COMPARED
+        for finding in findings
+        if finding.id not in COMPARED
     ]
     if machine.simulated:
         faults.insert(
@@ -156,9 +179,11 @@ def time_of(machine: Machine) -> float | None:
         return None
 
 
-def profile(machine: Machine) -> Profile:
+def profile(machine: Machine, *, with_cards: bool = False) -> Profile:
     cards = [gpu for gpu in machine.gpus if gpu.parent_uuid is None]
     diagnosis = diagnose(machine)
+    findings = [e for e in findings_of_node(diagnosis) if e.severity >= Severity.WARNING]
+    faulty, failed = faulty_uuids(machine, findings), len(machine.failed)
     readings = readings_in(machine, cards)
     probes = {"measurement": "measured", "self_test": "tested", "verify_peers": "verified"}
     return Profile(
@@ -166,10 +191,14 @@ def profile(machine: Machine) -> Profile:
         [gpu.name for gpu in cards],
         machine.driver_version,
         readings,
-        faults_of(machine, diagnosis),
+        faults_of(machine, findings),
         {each.check for each in diagnosis.unchecked}
         | {check for check, name in probes.items() if not all(readings.get(name, {}).values())},
         machine.source,
         time_of(machine),
         set(uncapped(cards)),
+        len(cards) + failed,
+        (sum(gpu.uuid in faulty for gpu in cards) if faulty else 0) + failed,
+        {(each.id, each.gpu): f"{each.cause}: {each.evidence}" for each in findings},
+        list(map(card_of, cards, names_of(cards).values())) if with_cards else [],
     )

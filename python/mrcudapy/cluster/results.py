@@ -36,6 +36,25 @@ class Group(Record):
 
 
 @dataclass(frozen=True)
+class Change(Record):
+    """One thing that has changed on a node. `id` is stable; docs/cluster.md lists them."""
+
+    node: str
+    id: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Totals(Record):
+    """The size of a fleet. Its GPUs include those that do not answer, and no MIG slices."""
+
+    nodes: int = 0
+    odd_nodes: int = 0
+    gpus: int = 0
+    faulty_gpus: int = 0
+
+
+@dataclass(frozen=True)
 class Comparison(Record):
     """Groups come usual ones first, and then by size."""
 
@@ -43,6 +62,9 @@ class Comparison(Record):
     errors: list[NodeError]
     unchecked: dict[str, int] = field(default_factory=dict)
     """For each check or probe, the number of nodes whose snapshots lack it."""
+    totals: Totals = Totals()
+    changes: list[Change] | None = None
+    """What has changed, if there were earlier snapshots to compare with."""
 
     @property
     def odd(self) -> dict[str, list[Difference]]:

@@ -58,7 +58,8 @@ def test_junk_arguments_leave_objects_usable(simulate, tmp_path, monkeypatch):
         for function in callables_of(type(value)):
             try_junk(function, value)
     for function in filter(inspect.isbuiltin, PUBLIC):
-        try_junk(function)
+        if function is not mr.self_test_all:  # It would take some of the junk, and run for long.
+            try_junk(function)
     assert mr.Device(0).memory_info().free > 0
 
 

@@ -302,7 +302,7 @@ def dated(name, hours_ago):
 
 
 def test_a_dead_nodes_old_file_is_stale(tmp_path):
-    nodes = [dated("new", 30), dated("dead", 55), dated("ahead", -999), node("undated")]
+    nodes = [dated("new", 20), dated("dead", 55), dated("ahead", -999), node("undated")]
     assert ids(cluster.compare(nodes, expect=["dead"])) == {"dead": ["stale"]}
     assert set(cluster.compare(nodes, max_age=3600).odd) == {"new", "dead", "undated"}
     assert cluster.compare(nodes, max_age=float("inf")).ok
@@ -310,7 +310,7 @@ def test_a_dead_nodes_old_file_is_stale(tmp_path):
         cluster.compare(nodes, max_age=-1)
     nodes[0].save(tmp_path / "new.json")
     run_command("fleet", tmp_path, "--max-age", "2d")
-    assert "older than" in run_command("fleet", tmp_path, "--max-age", "1d", status=1).stdout
+    assert "older than" in run_command("fleet", tmp_path, "--max-age", "10h", status=1).stdout
 
 
 def test_nodes_with_one_name_are_told_apart_by_file(tmp_path):

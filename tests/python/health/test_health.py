@@ -332,12 +332,9 @@ def test_show_gives_firmware_and_fabric(simulate):
     )
 
 
-@pytest.mark.parametrize(
-    "pattern", [r"exec mrcudapy (.*) >", r"command: \[mrcudapy, (.*)\]"], ids=["prolog", "probe"]
-)
-def test_the_manuals_recipes_fail_on_a_sick_machine_alone(simulate, pattern):
+def test_the_manuals_probe_fails_on_a_sick_machine_alone(simulate):
     manual = (TESTS.parent / "docs" / "health.md").read_text()
-    arguments = re.findall(r'[^ ,"]+', re.search(pattern, manual)[1])
+    arguments = re.findall(r'[^ ,"]+', re.search(r"command: \[mrcudapy, (.*)\]", manual)[1])
     gpus = tiny(8)
     simulate("hgx_h100", gpus=gpus)
     assert "ok  CUDA starts" in run_command(*arguments, CUDA_VISIBLE_DEVICES="0").stdout

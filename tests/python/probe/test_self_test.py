@@ -133,7 +133,7 @@ def test_what_it_could_not_watch_is_listed(simulate):
     ],
 )
 def test_a_hang_an_error_or_a_crash_is_in_the_result(simulate, fault, words):
-    # The first pass times 5 sweeps and 2 copies, so this is in the second.
+    # The first pass times 2 copies and 5 sweeps, so this is in the second.
     simulate("hgx_h100", gpus=tiny(), faults=[{"call": "cudaEventElapsedTime", "nth": 8, **fault}])
     result = mr.self_test(mr.scan().visible[0], 60, timeout=3)
     assert (result.ok, result.passes, child_processes()) == (False, 1, [])

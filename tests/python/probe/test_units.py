@@ -9,6 +9,7 @@ from planting import INSTRUCTIONS
 
 import mrcudapy as mr
 from mrcudapy import cluster
+from mrcudapy.testing import inject
 from support import DEEP, child_processes, command_json, run_command, tiny
 
 
@@ -139,7 +140,7 @@ def test_no_gpu_takes_full_load_before_the_slowest_is_ready(simulate):
     gpus = tiny(2)
     gpus[1]["attributes"] = gpus[1]["attributes"] | {"ComputeCapabilityMajor": 6}
     # Only the first has tensor cores, whose code it takes a second to load.
-    simulate("hgx_h100", gpus=gpus, faults=[{"call": "cudaLibraryLoadData", "nth": 5, "sleep": 1}])
+    simulate("hgx_h100", gpus=gpus, faults=[{"call": "cudaLibraryLoadData", "nth": 3, "sleep": 1}])
     steps = []
     results = mr.self_test_all(None, 0, progress=lambda step, *_: steps.append(step))
     assert all(results)
@@ -177,6 +178,65 @@ def test_a_fault_is_recorded_while_a_burn_in_goes_on(simulate):
     with pytest.raises(InterruptedError):
         mr.self_test_all(None, 3600, progress=stop_once_recorded)
     assert (mr.scan().gpus[1].quarantine is not None, child_processes()) == (True, [])
+
+
+def test_a_fault_in_a_later_pass_is_shown_at_once_and_can_be_repeated(simulate):
+    simulate("hgx_h100", gpus=tiny())
+    steps = []
+
+    def break_it_under_load(step, *_):
+        steps.append(step)
+        if step == "full load":
+            inject(bad_unit=["0:fp64"])
+
+    late = mr.self_test(0, 600, progress=break_it_under_load)
+    assert (late.passes > 1, steps[-1].startswith("failed: GPU 0")) == (True, True)
+    assert run_once(seed=late.seed).mismatches == late.mismatches
+
+
+def test_a_driver_that_stalls_quarantines_nothing(simulate, state_folder):
+    simulate("hgx_h100", gpus=tiny(2))
+    results = mr.self_test_all(None, 600, timeout=3, progress=lambda *_: inject(hung=True))
+    assert [(each.ok, each.faulty) for each in results] == [(False, False)] * 2
+    assert list(state_folder.iterdir()) == []
+
+
+def test_what_changes_in_mid_test_counts(simulate):
+    simulate("hgx_h100", gpus=tiny())
+    steps, usual = [], run_once()
+
+    def interfere(step, *_):
+        steps.append(step)
+        if step == "full load":
+            inject(slow=[0], busy=[0])
+        if steps.count("full load") == 2:
+            inject(bad_unit=["0:full_load"])
+
+    result = mr.self_test(0, 600, progress=interfere)
+    rates = [each.rate for test in (usual, result) for each in test.units if each.name == "memory"]
+    assert (rates[1] / rates[0], result.shared) == (pytest.approx(0.5, rel=0.05), True)
+
+
+@pytest.mark.parametrize(
+    ("machine", "unit", "reason"),
+    [
+        (
+            {"gpus": [{"model": "t4", "name": "NVIDIA GeForce GTX 1650"}]},
+            "tensor_fp16",
+            "no tensor",
+        ),
+        (
+            {"faults": [{"call": "cudaLibraryLoadData", "nth": 3, "error": 222}]},
+            "tensor_fp8",
+            "code",
+        ),
+    ],
+)
+def test_what_cannot_be_tried_is_left_out(simulate, machine, unit, reason):
+    simulate("h100", **machine)
+    result = run_once()
+    assert result.ok
+    assert reason in {each.name: each.skipped for each in result.units}[unit]
 
 
 def test_the_simulators_flags(simulate):

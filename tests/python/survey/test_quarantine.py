@@ -114,6 +114,12 @@ def test_a_failed_self_test_quarantines_and_a_pass_does_not_clear(simulate):
         ({}, {"call": "cudaSetDevice", "error": 999}, False),
         ({}, {"call": "nvmlInit_v2", "sleep": 99}, False),
         ({}, {"call": "cudaLaunchKernel", "error": 221}, False),
+        *(
+            ({}, {"call": "cudaLaunchKernel", "nth": 40, "error": e}, False)
+            for e in (102, 702, 810)
+        ),
+        ({}, {"call": "cudaLaunchKernel", "nth": 1, "error": 700}, True),
+        ({}, {"call": "cudaMalloc", "error": 214}, True),
         ({}, {"call": "cudaMemcpyAsync", "signal": 9}, False),
         ({}, {"call": "cudaMemcpyAsync", "error": 719}, True),
         ({}, {"call": "cudaMemcpyAsync", "sleep": 99}, True),

@@ -68,6 +68,7 @@ def test_it_gives_energy_peaks_and_time_held_back(simulate):
         ({"xid": ["1:31"], "busy": [1]}, "UNKNOWN", "NONE"),
         ({"xid": ["1:79"], "busy": [1]}, "HARDWARE", "HARDWARE"),
         ({"xid": ["1:149"]}, "UNKNOWN", "NONE"),
+        ({"xid": ["1:92"]}, "UNKNOWN", "NONE"),
         ({"busy": [1]}, "PROGRAM", "NONE"),
         ({"xid": ["2:79"]}, "PROGRAM", "NONE"),  # It is not the job's.
     ],
@@ -95,7 +96,7 @@ def test_only_the_gpu_with_the_illegal_access_is_tested(simulate):
     [
         ({"nvml": {"nvmlDeviceRegisterEvents": 3}}, "UNKNOWN", "does not give its events"),
         ({"status": {"ecc_uncorrected": 1}}, "UNKNOWN", "since before the job"),
-        ({"status": {"recovery_action": "reset"}}, "HARDWARE", "needs a reset"),
+        ({"status": {"recovery_action": "reset"}}, "UNKNOWN", "needs a reset"),
         ({"lost": True}, "UNKNOWN", "even before the job"),
         ({"processes": [7], "status": {"new_xids": [31]}}, "UNKNOWN", "another process"),
         (
@@ -110,7 +111,21 @@ def test_what_was_so_before_the_job(simulate, change, blame, words):
     assert report_of(fails=False).blame is Blame.NONE
     report = report_of()
     assert (report.blame.name, words in report.evidence[0]) == (blame, True)
-    assert quarantined() == [0] * (blame == "HARDWARE")
+    assert quarantined() == []
+
+
+def test_a_job_whose_only_gpu_was_out_of_action_had_no_chance(simulate):
+    simulate("hgx_h100", gpus=tiny(status={"recovery_action": "reset"}))
+    assert (report_of().blame, quarantined()) == (Blame.HARDWARE, [0])
+
+
+def test_a_helper_that_was_killed_is_replaced(simulate):
+    simulate("hgx_h100", gpus=tiny())
+    came = threading.Event()
+    with mr.watch(on_fault=lambda _: came.set()):
+        os.kill(child_processes()[0], signal.SIGKILL)
+        inject(xid=["0:79"])
+        assert came.wait(30)
 
 
 def test_a_new_ecc_error_counts_beside_old_ones(simulate):

@@ -202,6 +202,50 @@ def test_a_job_that_was_cancelled_is_not_retried(machine):
     assert "attempt 2" not in process.communicate()[1]
 
 
+def test_a_job_that_finished_is_not_run_again(machine):
+    # It keeps the watcher from seeing the fault until it has ended.
+    injection = "from mrcudapy.testing import inject; inject(xid=['0:48'])"
+    script = f'kill -STOP $PPID; {sys.executable} -c "{injection}"; echo done; '
+    script += "(sleep 1; kill -CONT $PPID) &"
+    done = run_command("run", "-n", 2, "--retries", 2, "--", "sh", "-c", script)
+    assert (done.stdout, "is now quarantined" in done.stderr) == ("done\n", True)
+
+
+def test_a_retry_avoids_a_gpu_that_could_not_be_quarantined(simulate, tmp_path):
+    simulate("hgx_h100", gpus=[*tiny(status={"new_xids": [48]}), tiny(2)[1]])
+    script = "echo $CUDA_VISIBLE_DEVICES; [ $MRCUDAPY_ATTEMPT = 2 ] || exec sleep 999"
+    done = run_command(
+        "run", "--retries", 1, "--", "sh", "-c", script, MRCUDAPY_STATE_DIR="/dev/null/x"
+    )
+    assert done.stdout.split()[-1] == mr.scan().gpus[1].uuid
+
+
+def test_a_report_to_a_stream_spares_what_is_there(machine, tmp_path):
+    (log := tmp_path / "log").write_text("old\n")
+    with log.open("a") as file:
+        command = [*MRCUDAPY, "watch", "--report", "/dev/stdout", "--", "echo", "new"]
+        subprocess.run(command, stdout=file, check=True)
+    assert json.loads(log.read_text().removeprefix("old\nnew\n"))["blame"] == "none"
+
+
+def test_signals_reach_a_job_that_is_being_stopped(machine):
+    script = "trap 'echo' TERM; trap 'exit 6' USR1; echo; while :; do sleep 0.05; done"
+    process = start("watch", "--stop-on-fault", "--grace", "1h", "--", "sh", "-c", script)
+    inject(xid=["0:79"])
+    process.stdout.readline()
+    process.send_signal(signal.SIGUSR1)
+    process.communicate()
+    assert process.returncode == 6
+
+
+def test_the_job_can_close_its_output_and_gets_no_locale(machine):
+    bare = {k: v for k, v in os.environ.items() if not k.startswith(("LC_", "LANG"))}
+    script = 'echo "[$LC_CTYPE]"; exec >&-; read x'
+    process = start("watch", "--", "sh", "-c", script, stdin=subprocess.PIPE, env=bare)
+    assert (process.first_line, process.stdout.read()) == ("[]", "")
+    process.communicate()
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -246,15 +290,16 @@ def try_mix(seed, folder):
     blame = "none" if ending == "exit 0" else "unknown" if is_unclear else "program"
     status = {"exit 0": 0, "exit 7": 7, "kill -KILL $$": -9}.get(ending, 9)
     report = json.loads((folder / "report").read_text())
-    assert (report["blame"], process.returncode) == (
-        ("hardware", 75) if broken else (blame, status)
-    ), seed
+    assert report["blame"] == ("hardware" if broken else blame), seed
+    # A job that is cancelled as its GPU fails may end either way.
+    allowed = {status} if not broken else {75, 9, -15} if ending.isupper() else {75}
+    assert process.returncode in allowed, seed
     assert len(list(folder.glob("*.json"))) == len(broken), seed
     wait_until(lambda: not left_in(process.pid))
 
 
-def test_random_mixes_of_faults_exits_and_signals(machine, tmp_path_factory):
-    count = int(os.environ.get("WATCH_MIXES", "12"))
+@pytest.mark.parametrize("count", [12, pytest.param(200, marks=pytest.mark.soak)])
+def test_random_mixes_of_faults_exits_and_signals(machine, tmp_path_factory, count):
     folders = [tmp_path_factory.mktemp("mix") for _ in range(count)]
     with ThreadPoolExecutor(3) as pool:
         assert len(list(pool.map(try_mix, range(count), folders))) == count

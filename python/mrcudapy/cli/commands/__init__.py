@@ -15,6 +15,7 @@ SUMMARIES = {
     "bench": "measure each GPU's speed (with a snapshot: show what it holds)",
     "verify": "prove that peer copies and accesses work (with a snapshot: show what it holds)",
     "fleet": "compare snapshots, and name the odd nodes",
+    "metrics": "write each GPU's health for Prometheus",
     "pick": "print a value for CUDA_VISIBLE_DEVICES",
     "run": "lease GPUs, and run a command on them",
     "watch": "run a command, and say whose fault it was if it fails",
@@ -22,6 +23,7 @@ SUMMARIES = {
     "quarantine": "list, add or clear the GPUs that are kept out of selection",
     "bind": "run one rank's command on its own GPU",
     "simulate": "run a command on a simulated machine",
+    "completion": "print a script that completes these commands in bash or zsh",
 }
 
 

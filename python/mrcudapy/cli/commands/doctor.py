@@ -7,12 +7,12 @@ from rich.text import Text
 from mrcudapy import Diagnosis, Machine, Severity, capture, diagnose
 from mrcudapy._views.diagnosis import finding_block, unchecked_rows
 from mrcudapy._views.parts import gpu_names, heading, labelled, text
-from mrcudapy._views.self_tests import rates_table, tested_rows
+from mrcudapy._views.self_tests import rates_tables, tested_rows
 from mrcudapy._views.words import counted
 from mrcudapy.cli.output import add_json, diagnosis_json, print_json
 from mrcudapy.cli.probing import add_deep, with_self_tests
 from mrcudapy.cli.source import add_source, add_target, add_timeout, chosen_code, chosen_machine
-from mrcudapy.cli.terminal import show
+from mrcudapy.cli.terminal import console, show
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         show(heading(machine))
         for finding in diagnosis.findings:
             show("", finding_block(finding))
-        if rates := rates_table(machine):
+        for rates in rates_tables(machine, console().width):
             show("", rates)
         missed = unchecked_rows(diagnosis, lambda uuids: gpu_names(machine, uuids))
         if rows := tested_rows(machine) + missed:

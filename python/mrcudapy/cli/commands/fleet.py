@@ -1,6 +1,9 @@
 """`mrcudapy fleet`: the odd nodes among many snapshots."""
 
 import argparse
+import csv
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from mrcudapy import Machine
@@ -9,7 +12,16 @@ from mrcudapy._views.words import counted
 from mrcudapy.cli import units
 from mrcudapy.cli.output import add_json, print_json, tell
 from mrcudapy.cli.terminal import show
-from mrcudapy.cluster import Comparison, compare, expand_hosts, load_all
+from mrcudapy.cluster import (
+    Change,
+    Comparison,
+    NodeError,
+    compare,
+    expand_hosts,
+    inventory,
+    load_all,
+)
+from mrcudapy.cluster.comparison import absent
 
 NAMES_SHOWN = 6
 
@@ -34,14 +46,43 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--max-age",
         type=units.duration,
         metavar="TIME",
-        help="an older snapshot is stale (default: a day older than the newest)",
+        help="an older snapshot is stale (default: 1d)",
     )
+    parser.add_argument(
+        "--since",
+        action="append",
+        metavar="FILE",
+        help="an earlier snapshot, or a folder of them: say what has changed",
+    )
+    parser.add_argument("--csv", action="store_true", help="print one row for each GPU instead")
+
+
+def some_of(names: list[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def draw_changes(changes: list[Change]) -> None:
+    """What many nodes share, such as a new driver, takes one line."""
+    alike: dict[str, list[str]] = {}
+    for change in changes:
+        alike.setdefault(change.detail, []).append(change.node)
+    for detail, nodes in alike.items():
+        show(text("changed", "bold cyan") + text(f"  {some_of(nodes)}: {detail}"))
+    if not changes:
+        show(text("changed", "bold cyan") + text("  nothing"))
+
+
+def totals_text(comparison: Comparison) -> str:
+    totals = comparison.totals
+    return (
+        f"{counted(totals.nodes, 'node')} with {counted(totals.gpus, 'GPU')}: "
+        f"{counted(totals.odd_nodes, 'odd node')}, {counted(totals.faulty_gpus, 'faulty GPU')}"
+    ) + f", and {len(comparison.errors)} with no data" * bool(comparison.errors)
 
 
 def draw(comparison: Comparison) -> None:
     for group in comparison.groups:
-        more = len(group.nodes) - NAMES_SHOWN
-        shown = ", ".join(group.nodes[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
         show(
             text(
                 counted(len(group.nodes), "node"), "bold red" if group.differences else "bold green"
@@ -49,7 +90,7 @@ def draw(comparison: Comparison) -> None:
             + text(f"  {group.summary}", "bold")
         )
         show(
-            indented(text(shown, "dim")),
+            indented(text(some_of(group.nodes), "dim")),
             *(indented(text(each.detail, "yellow")) for each in group.differences),
             "",
         )
@@ -60,8 +101,28 @@ def draw(comparison: Comparison) -> None:
         checks.setdefault(count, []).append(check)
     for count, names in checks.items():
         show(text("unchecked", "bold") + text(f"  on {counted(count, 'node')}: {', '.join(names)}"))
+    if comparison.changes is not None:
+        draw_changes(comparison.changes)
+    show(text("total", "bold") + text(f"  {totals_text(comparison)}"))
     if comparison.ok:
         show(text("ok  ", "bold green") + text("No node is odd."))
+
+
+def print_csv(machines: Iterable[Machine | NodeError], expected: list[str]) -> int:
+    """Fails if a node is left out."""
+    writer = csv.DictWriter(sys.stdout, inventory.COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    names, errors = [], []
+    for machine in machines:
+        if isinstance(machine, NodeError):
+            errors.append(machine)
+        else:
+            names.append(machine.name)
+            writer.writerows(inventory.rows_of(machine))
+    errors += absent(expected, names)
+    for error in errors:
+        tell(f"left out {error.name}: {error.error}")
+    return 1 if errors else 0
 
 
 def run(args: argparse.Namespace) -> int:
@@ -72,11 +133,18 @@ def run(args: argparse.Namespace) -> int:
             Path(given[1:]).read_text("utf-8-sig") if given.startswith("@") else given
         )
     ]
+    machines = load_all("/dev/stdin" if name == "-" else name for name in args.files)
+    if args.csv:
+        if args.json or args.since or args.baseline or args.max_age is not None:
+            raise ValueError("--csv judges nothing, so it takes no other flag than --expect")
+        return print_csv(machines, expected)
     baseline = None if args.baseline is None else Machine.load(args.baseline)
     if baseline is not None and baseline.simulated:
         tell("the baseline is simulated")
-    files = ["/dev/stdin" if name == "-" else name for name in args.files]
-    comparison = compare(load_all(files), expect=expected, baseline=baseline, max_age=args.max_age)
+    since = None if args.since is None else load_all(args.since)
+    comparison = compare(
+        machines, expect=expected, baseline=baseline, max_age=args.max_age, since=since
+    )
     if args.json:
         print_json({"ok": comparison.ok, **comparison.to_dict()})
     else:

@@ -6,7 +6,17 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mrcudapy import Gpu, Lease, Machine, Requirements, lease, scan, visible_devices_indices
+from mrcudapy import (
+    Blame,
+    Gpu,
+    Lease,
+    Machine,
+    Requirements,
+    lease,
+    scan,
+    visible_devices_indices,
+    visible_devices_value,
+)
 from mrcudapy._views.words import counted
 from mrcudapy.cli import units
 from mrcudapy.cli.choosing import add_requirements, explain_choice, requirements
@@ -94,6 +104,13 @@ def take_gpus(need: Requirements, args: argparse.Namespace) -> tuple[Lease, dict
     return held, variables
 
 
+def hide(faulty: Sequence[Gpu], args: argparse.Namespace) -> None:
+    """For those whose quarantine could not be written, and which would be leased again."""
+    if cards := {gpu.parent_uuid or gpu.uuid for gpu in faulty}:
+        rest = [e for e in scan(args.timeout).visible if (e.parent_uuid or e.uuid) not in cards]
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible_devices_value(rest)
+
+
 def run_watched(job: Job, need: Requirements, args: argparse.Namespace) -> NoReturn:
     args.stop_on_fault |= args.retries > 0
     start_report(args)
@@ -103,17 +120,27 @@ def run_watched(job: Job, need: Requirements, args: argparse.Namespace) -> NoRet
         outcomes.append(
             watched(job, variables | {"MRCUDAPY_ATTEMPT": str(attempt)}, held.gpus, args)
         )
-        save_report(outcomes, args)
-        if not outcomes[-1].may_restart or attempt > args.retries:
+        status, report, cancelled = outcomes[-1]
+        if status == 0 or report.blame is not Blame.HARDWARE or cancelled or attempt > args.retries:
             break
+        hide(
+            [
+                gpu
+                for gpu, seen in zip(held.gpus, report.gpus, strict=True)
+                if seen.quarantine_error
+            ],
+            args,
+        )
         held.release()
         os.sched_setaffinity(0, cpus)
         try:
             held, variables = take_gpus(need, args)
         except RuntimeError as error:
-            tell(f"the job cannot be started again: {explain(error)}")
+            for line in f"the job cannot be started again: {explain(error)}".split("\n"):
+                tell(line)
             break
         tell(f"starting attempt {attempt + 1} of {args.retries + 1}")
+    save_report(outcomes, args)
     # With no release, so that what the job has left running keeps the lease.
     os._exit(end_after(outcomes[-1], args))
 

@@ -97,8 +97,9 @@ def run(args: argparse.Namespace) -> int:
         tell("CUDA_VISIBLE_DEVICES is the real machine's, so it is left out; --mask sets one")
     # It cannot be exec, because the machine's folder must be removed afterwards.
     with Parent() as parent, tempfile.TemporaryDirectory(prefix="mrcudapy-") as folder:
-        environ = dict(os.environ)
+        environ = job.environment({})
         machines.enter(description, Path(folder), environ)
-        parent.run(job, environ)
+        parent.start(job, environ)
+        parent.wait()
     status = parent.status or 0
     return status if status >= 0 else 128 - status
