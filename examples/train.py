@@ -5,13 +5,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import mrcudapy as mr
 
 STEPS = 60
 CHECKPOINT = Path("checkpoint.npz")
 
-step, weights = 0, np.zeros(1000, np.float32)
+step = 0
+weights: NDArray[np.float32] = np.zeros(1000, np.float32)
 if CHECKPOINT.exists():
     with np.load(CHECKPOINT) as saved:
         step, weights = int(saved["step"]), saved["weights"]

@@ -2,6 +2,7 @@
 PATH=/opt/mrcudapy/bin:/usr/local/bin:/usr/bin:/bin # Slurm gives them none.
 LOGS=/var/log/mrcudapy
 export PATH
+unset COLUMNS
 
 node=${SLURMD_NODENAME:-$(hostname -s)}
 
@@ -11,19 +12,24 @@ log_to() {
     echo "== $(date) ${0##*/}"
 }
 
-# A GPU that fails is quarantined, which drain_if_sick then finds. Slurm numbers them in PCI order.
+# Slurm numbers GPUs in PCI order.
 test_gpus_of_job() {
-    CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-$SLURM_JOB_GPUS} \
-        mrcudapy doctor --deep --timeout 20s
+    tested=$(CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-$SLURM_JOB_GPUS} \
+        mrcudapy doctor --deep --timeout 20s)
+    printf '%s\n' "$tested"
+}
+
+# One line for each error in a report, but for those that come of our own set-up.
+errors_in() {
+    printf '%s\n' "$1" | sed -n '/^error /{N;N;/may be sound/d;s/^error *//;s/\nevidence */: /;P;}' |
+        grep -Ev '\[(no_driver|stub_library|driver_too_old)\]|the helper (crashed|ended|.*be started)'
 }
 
 # Fails only for a finding. So a mrcudapy that is missing, broken or unable to run drains nothing.
 drain_if_sick() {
-    report=$(unset CUDA_VISIBLE_DEVICES COLUMNS && mrcudapy doctor --timeout 20s)
+    report=$(unset CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER && mrcudapy doctor --timeout 20s)
     printf '%s\n' "$report"
-    ours='\[(no_driver|stub_library|driver_too_old)\]|mrcudapy-helper'
-    reason=$(printf '%s\n' "$report" | sed -n '/^error /{N;s/^error *//;s/\nevidence */: /;p;}' |
-        grep -Ev "$ours" | head -n 1)
+    reason=$({ errors_in "$report"; errors_in "$tested" | grep self_test_failed; } | head -n 1)
     [ -n "$reason" ] || return 0
     # Somebody else's reason is kept.
     scontrol show node "$node" | grep -q ' State=[A-Z+]*DRAIN' ||

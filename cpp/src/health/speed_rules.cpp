@@ -44,6 +44,7 @@ Judgement judge_lag(const Subject& it) {
     }
     if (units.empty()) return {};
     std::vector<int> numbers;
+    numbers.reserve(units.size());
     for (const auto& [number, names] : units) numbers.push_back(number);
     return found(
         "slow_multiprocessor", Severity::warning,

@@ -20,7 +20,7 @@ namespace mrcudapy::detail {
 namespace {
 
 /// Each pass holds full load for this long, which is several times what the rest takes.
-constexpr Seconds load_length{1};
+constexpr Seconds load_length{1.4};
 constexpr Seconds load_launch_length{0.04};
 /// The driver's readings of power are this far apart.
 constexpr Seconds reading_interval{0.15};
@@ -99,7 +99,7 @@ public:
         reply("full load");
         const Seconds left = end.left();
         hold_load(random, with_load,
-                  Deadline(std::max(least, left < 1.75 * load_length ? left : load_length)));
+                  Deadline(std::max(least, left < 1.5 * load_length ? left : load_length)));
         ++result_.passes;
         if (!result_.mismatches.empty()) result_.seed = seed;
     }

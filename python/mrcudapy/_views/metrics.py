@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 import mrcudapy
 from mrcudapy import Gpu, Machine, diagnose, lease_holders, lease_waiters
 from mrcudapy.cluster.cards import COUNTERS, counters_of
-from mrcudapy.cluster.profile import faulty_uuids, findings_of_node, time_of
+from mrcudapy.cluster.profile import dead_gpus, faulty_uuids, findings_of_node, time_of
 
 Samples = Iterable[tuple[Mapping[str, object], float | None]]
 
@@ -78,12 +78,12 @@ class Metrics(Collector):
         machine, diagnosis = self.machine, diagnose(self.machine)
         findings = findings_of_node(diagnosis)
         faulty = faulty_uuids(machine, findings)
-        # One that gave no readings is not known to be healthy.
-        healthy: list[tuple[dict[str, object], bool]] = [
-            (labels_of(gpu), gpu.uuid not in faulty and gpu.health is not None)
-            for gpu in machine.gpus
+        # Of one that gave no readings, and has no fault, nothing is known.
+        known = [gpu for gpu in machine.gpus if gpu.health or gpu.uuid in faulty]
+        healthy = [(labels_of(gpu), gpu.uuid not in faulty) for gpu in known]
+        healthy += [
+            ({"uuid": each.uuid, "index": each.position}, False) for each in dead_gpus(machine)
         ]
-        healthy += [({"uuid": each.uuid, "index": each.position}, False) for each in machine.failed]
         yield from family("gpu_healthy", "1 if it is fit for work, and 0 if not.", healthy)
         yield from family(
             "finding",

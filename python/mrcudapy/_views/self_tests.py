@@ -13,9 +13,11 @@ CONDITIONS: dict[tuple[str, str], Callable[[SelfTest], float | None]] = {
     ("power", "W"): lambda test: test.power_w,
     ("clock", "MHz"): lambda test: test.clock_mhz,
     ("temperature", "C"): lambda test: test.temperature_c,
-    ("at the power limit", "s"): lambda test: test.held_back and test.held_back.power_limit_s,
+    ("at the power limit", "s"): lambda test: (
+        test.held_back.power_limit_s if test.held_back else None
+    ),
     ("held back otherwise", "s"): lambda test: (
-        test.held_back and test.held_back.heat_s + test.held_back.hardware_s
+        test.held_back.heat_s + test.held_back.hardware_s if test.held_back else None
     ),
 }
 

@@ -14,7 +14,10 @@ def remapped_rows(health: GpuHealth, _: GpuStatus | None) -> int | None:
 
 
 COUNTERS: dict[str, tuple[str, Callable[[GpuHealth, GpuStatus | None], int | None]]] = {
-    "ecc_corrected_errors": ("corrected ECC errors", lambda _, now: now and now.ecc_corrected),
+    "ecc_corrected_errors": (
+        "corrected ECC errors",
+        lambda _, now: now.ecc_corrected if now else None,
+    ),
     "ecc_uncorrected_errors": ("uncorrected ECC errors", lambda health, _: health.ecc_uncorrected),
     "remapped_rows": ("remapped rows", remapped_rows),
     "retired_pages": ("retired pages", lambda health, _: health.retired_pages),

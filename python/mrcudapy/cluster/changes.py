@@ -59,9 +59,14 @@ def node_changes(now: Profile, before: Profile, homes: Mapping[str, str]) -> Cha
     for key, words in now.findings.items():
         if key not in before.findings:
             yield "new_fault", words
+    checked = {None, *(card.uuid for card in now.cards)}
     for key, words in before.findings.items():
-        if key not in now.findings:
+        if key in now.findings:
+            continue
+        if key[1] in checked and now.unchecked <= before.unchecked:
             yield "fault_gone", f"no longer seen: {words}"
+        else:
+            yield "fault_unchecked", f"not seen now, but less was checked: {words}"
 
 
 def changes_between(new: Sequence[Profile], old: Sequence[Profile]) -> list[Change]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mrcudapy import Machine, Severity, diagnose
 from mrcudapy._views.words import printable
 from mrcudapy.cluster.cards import COUNTERS, counters_of
-from mrcudapy.cluster.profile import faulty_uuids, findings_of_node
+from mrcudapy.cluster.profile import dead_gpus, faulty_uuids, findings_of_node
 
 COLUMNS = [
     *("node", "index", "model", "serial", "uuid", "pci_bus_id", "memory_bytes", "vbios", "driver"),
@@ -44,14 +44,18 @@ def rows_of(machine: Machine) -> Iterator[dict[str, str]]:
             "memory_bytes": gpu.total_memory,
             "vbios": health and health.vbios_version,
             "healthy": False if gpu.uuid in faulty else health and True,
-            "faults": " ".join(dict.fromkeys(e.id for e in errors if e.gpu == gpu.uuid)),
+            "faults": " ".join(
+                dict.fromkeys(
+                    e.id for e in errors if gpu.uuid in faulty and e.gpu in (gpu.uuid, None)
+                )
+            ),
             **counters_of(gpu),
         }
         for gpu, health in ((gpu, gpu.health) for gpu in machine.gpus if gpu.parent_uuid is None)
     ]
     rows += (
         {"index": each.position, "uuid": each.uuid, "healthy": False, "faults": "gpu_failed"}
-        for each in machine.failed
+        for each in dead_gpus(machine)
     )
     for row in rows:
         yield {column: cell(value) for column, value in (node | row).items()}

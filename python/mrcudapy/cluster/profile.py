@@ -6,13 +6,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from mrcudapy import ComputeMode, Diagnosis, Finding, Gpu, Machine, PeerVerdict, Severity, diagnose
+from mrcudapy import (
+    ComputeMode,
+    Diagnosis,
+    FailedGpu,
+    Finding,
+    Gpu,
+    Machine,
+    PeerVerdict,
+    Severity,
+    diagnose,
+)
 from mrcudapy.cluster.cards import Card, card_of
 from mrcudapy.cluster.results import Difference
 
 RATES = ["upload_gb_s", "download_gb_s", "memory_gb_s", "fp32_tflops", "fp64_tflops"]
 TESTED = "self-test rate "
 """The start of the names of the other rates."""
+NO_PERMISSION = 4
+"""NVML's code."""
 # These say something of the job step that took the snapshot, and nothing of the node.
 OF_THE_JOB = {"all_hidden", "mask_misread", "mask_ignored"}
 # A node may be built so. These are judged against the other nodes, not against a GPU's siblings.
@@ -138,15 +150,19 @@ def findings_of_node(diagnosis: Diagnosis) -> list[Finding]:
     return [each for each in diagnosis.findings if each.id not in OF_THE_JOB]
 
 
-def faulty_uuids(machine: Machine, findings: list[Finding]) -> set[str | None]:
-    """A slice shares its parent's faults. If CUDA does not start, no GPU is of any use."""
-    faulty = {each.gpu for each in findings if each.severity is Severity.ERROR}
-    if not faulty:
-        return faulty
+def faulty_uuids(machine: Machine, findings: list[Finding]) -> set[str]:
+    """If CUDA does not start, no GPU is of any use."""
+    named = {each.gpu for each in findings if each.severity is Severity.ERROR}
+    if not named:
+        return set()
     evidence = machine.evidence
-    all_fail = None in faulty and (evidence.cuda_error or evidence.helper_problem)
-    slices = {gpu.uuid for gpu in machine.gpus if gpu.parent_uuid in faulty - {None}}
-    return {gpu.uuid for gpu in machine.gpus} if all_fail else faulty | slices
+    all_fail = None in named and (evidence.cuda_error or evidence.helper_problem)
+    return {gpu.uuid for gpu in machine.gpus if all_fail or gpu.uuid in named or gpu.faults}
+
+
+def dead_gpus(machine: Machine) -> list[FailedGpu]:
+    """Not those that this process merely may not open, as inside a job's cgroup."""
+    return [each for each in machine.failed if each.nvml_error != NO_PERMISSION]
 
 
 def faults_of(machine: Machine, findings: list[Finding]) -> list[Difference]:
@@ -183,7 +199,7 @@ def profile(machine: Machine, *, with_cards: bool = False) -> Profile:
     cards = [gpu for gpu in machine.gpus if gpu.parent_uuid is None]
     diagnosis = diagnose(machine)
     findings = [e for e in findings_of_node(diagnosis) if e.severity >= Severity.WARNING]
-    faulty, failed = faulty_uuids(machine, findings), len(machine.failed)
+    faulty, failed = faulty_uuids(machine, findings), len(dead_gpus(machine))
     readings = readings_in(machine, cards)
     probes = {"measurement": "measured", "self_test": "tested", "verify_peers": "verified"}
     return Profile(

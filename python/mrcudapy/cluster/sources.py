@@ -39,7 +39,8 @@ def load_all(
         paths: Files and folders. A folder stands for its .json files.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = (file for path in given for file in files_in(Path(path)))
+    # A file that is named twice is one node.
+    files = iter({f.absolute(): f for path in given for f in files_in(Path(path))}.values())
     with ThreadPoolExecutor(4) as pool:
         # In batches, so that memory does not grow with the fleet.
         while batch := list(itertools.islice(files, BATCH)):

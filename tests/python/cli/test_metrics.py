@@ -72,11 +72,23 @@ def test_the_manual_and_the_alerts_name_what_is_written(sick, simulate):
 
 
 @pytest.mark.parametrize(
-    ("name", "healthy"), [("mig", {1}), ("fabric_in_progress", {0}), ("no_driver", set())]
+    ("name", "healthy"),
+    [
+        ("mig", {1}),
+        ("fabric_in_progress", {0}),
+        ("sxid_fatal_nvswitch_a100", {0}),
+        ("jetson_thor", set()),
+        ("no_driver", set()),
+    ],
 )
 def test_other_machines(simulate, name, healthy):
     simulate(name)
     assert {each.value for each in samples().get("gpu_healthy", [])} == healthy
+
+
+def test_a_gpu_that_may_not_be_opened_is_not_sick(simulate):
+    simulate("hgx_h100", gpus=changed_gpus("hgx_h100", {1: {"closed": 4}}))
+    assert [each.value for each in samples()["gpu_healthy"]] == [1] * 7
 
 
 def test_a_slice_is_as_sick_as_its_card(simulate):

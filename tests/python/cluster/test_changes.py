@@ -83,6 +83,13 @@ def test_nodes_and_faults_come_and_go():
     assert cluster.compare([sick]).changes is None
 
 
+def test_a_fault_that_was_not_looked_for_is_not_gone():
+    sick = node("a", its_health(ecc_uncorrected=1))
+    for change in its_health(ecc_uncorrected=None), lose_second:
+        ids = [each.id for each in cluster.compare([node("a", change)], since=[sick]).changes]
+        assert ("fault_unchecked" in ids, "fault_gone" in ids) == (True, False)
+
+
 def test_old_snapshots_are_not_ok_and_their_order_is_checked():
     early, late = (
         node("a", lambda d, y=year: d.update(taken_at=f"{y}-01-01T00:00:00Z"))
@@ -104,7 +111,7 @@ def test_the_command(tmp_path):
     said = run_command("fleet", new, "--since", old, status=1, COLUMNS="200").stdout
     assert "changed  a, b: its driver went from " in said
     assert said.endswith("total  3 nodes with 6 GPUs: 1 odd node, 1 faulty GPU\n")
-    assert command_json("fleet", old, "--since", old)["changes"] == []
+    assert command_json("fleet", old, old / "0.json", "--since", old)["changes"] == []
     assert "no data" in run_command("fleet", old, "--since", tmp_path / "none", status=1).stdout
 
 
@@ -121,6 +128,10 @@ def test_the_inventory(tmp_path):
     ]
     done = run_command("fleet", folder, "--csv", "--expect", "a,z", status=1)
     assert (done.stdout.count("\n"), "left out z" in done.stderr) == (5, True)
+    node("dead", lambda d: d.update(gpus=[], peers={"ordinals": [], "access": []})).save(
+        folder / "dead.json"
+    )
+    assert "left out dead" in run_command("fleet", folder, "--csv", status=1).stderr
     run_command("fleet", folder, "--csv", "--json", status=2)
 
 

@@ -122,13 +122,29 @@ def test_a_mistake_in_the_set_up_drains_nothing(node, mistake):
     assert node.run("health-check")[1] == ""
 
 
-def test_a_missing_helper_drains_nothing(node):
+@pytest.mark.parametrize("helper", [None, "#!/bin/sh\nkill -SEGV $$"])
+def test_a_broken_helper_drains_nothing(node, helper):
     library = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0])
     copy = shutil.copytree(library, node.folder / "lib", ignore=shutil.ignore_patterns("*-helper"))
+    if helper:
+        node.program("lib/mrcudapy-helper", helper)
     with (node.folder / "mrcudapy" / "common.sh").open("a") as common:
         common.write(f"export LD_LIBRARY_PATH={copy}\n")
     assert node.run("prolog", SLURM_JOB_GPUS="0") == (0, "")
-    assert "could not be started" in (node.folder / "logs" / "job-42.log").read_text()
+    assert "[no_answer]" in (node.folder / "logs" / "job-42.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "status"),
+    [
+        ({"link_faults": [{"kind": "copy", "from": 0, "to": 1, "effect": "corrupt"}]}, 1),
+        ({"faults": [{"call": "cudaLaunchKernel", "error": 221}]}, 0),
+    ],
+)
+def test_a_failed_test_drains_unless_it_only_could_not_run(simulate, tmp_path, changes, status):
+    simulate("hgx_h100", gpus=tiny(2), **changes)
+    ended, told = Node(tmp_path).run("prolog", SLURM_JOB_GPUS="0,1")
+    assert (ended, "[self_test_failed]" in told) == (status, bool(status))
 
 
 def test_the_health_check_leaves_other_nodes_and_reasons_alone(node):

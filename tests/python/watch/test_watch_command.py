@@ -173,6 +173,7 @@ def test_a_job_on_four_of_eight_loses_one_and_finishes_on_others(simulate, tmp_p
     victim = mr.scan().find(process.first_line.split(",")[2])
     inject(xid=[f"{victim.index}:79"])
     second = process.communicate()[0].strip().split(",")
+    assert "No GPU that answers" in run_command("quarantine").stdout
     assert (process.returncode, len(second), victim.uuid in second) == (0, 4, False)
     report = json.loads((tmp_path / "r").read_text())
     assert [each["blame"] for each in (*report["earlier_attempts"], report)] == ["hardware", "none"]

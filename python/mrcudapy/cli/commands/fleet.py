@@ -118,7 +118,11 @@ def print_csv(machines: Iterable[Machine | NodeError], expected: list[str]) -> i
             errors.append(machine)
         else:
             names.append(machine.name)
-            writer.writerows(inventory.rows_of(machine))
+            rows = list(inventory.rows_of(machine))
+            writer.writerows(rows)
+            if not rows:
+                why = machine.evidence.helper_problem or "its snapshot shows no GPU"
+                errors.append(NodeError(machine.name, why))
     errors += absent(expected, names)
     for error in errors:
         tell(f"left out {error.name}: {error.error}")

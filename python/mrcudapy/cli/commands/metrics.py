@@ -46,5 +46,6 @@ def run(args: argparse.Namespace) -> int:
     if path is None:
         sys.stdout.buffer.write(generate_latest(registry))
     else:
+        os.umask(0o022)  # The exporter runs as another user.
         write_to_textfile(str(path), registry)
     return 0

@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
     unread = {each.reason for it in healths for each in it.unread if each.check == "quarantine"}
     for reason in unread:
         tell(reason)
+    for each in machine.failed:
+        tell(f"the GPU in place {each.position} does not answer, so its record cannot be shown")
     if args.json:
         keys = ["uuid", "name", "ordinal", "index", "quarantine", "quarantine_history"]
         listed = [{key: getattr(gpu, key) for key in keys} for gpu in cards if gpu.quarantine]
@@ -74,5 +76,9 @@ def run(args: argparse.Namespace) -> int:
         ]
         show(heading(machine))
         if rows or not unread:
-            show(labelled(rows) if rows else text("No GPU is quarantined."))
+            show(
+                labelled(rows)
+                if rows
+                else text(f"No GPU{' that answers' * bool(machine.failed)} is quarantined.")
+            )
     return 1 if unread else 0
