@@ -65,7 +65,10 @@ def ceilings() -> dict[str, float]:
 
 def bench() -> tuple[float, dict[str, dict[str, float]]]:
     start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-m", "mrcudapy", "bench", "0", "--json"])
+    # Forced, because CuPy has a context there.
+    output = subprocess.check_output(
+        [sys.executable, "-m", "mrcudapy", "bench", "0", "--force", "--json"]
+    )
     return time.perf_counter() - start, json.loads(output)["measurements"][0]
 
 

@@ -1,6 +1,7 @@
 """Broken installs from public reports, rebuilt small. Each comment names a GitHub issue."""
 
 import os
+from ctypes.util import find_library
 
 import pytest
 from venvs import H100, Venv, commands, compile_library, install_torch, search_path
@@ -79,6 +80,7 @@ def test_an_old_libstdcpp_that_torch_has_loaded(env):
 
 
 # vllm-project/vllm 52300
+@pytest.mark.skipif(bool(find_library("cublas")), reason="needs a system with no cuBLAS")
 def test_an_extension_for_a_newer_cuda_than_torchs(env):
     env.library("nvidia/cuda_runtime/lib/libcudart.so.11.0")
     env.install("nvidia-cuda-runtime-cu11")
@@ -95,6 +97,7 @@ def test_nccl_for_another_cuda_overwrites_torchs(env):
 
 
 # pytorch/pytorch 186591, after the advice given there
+@pytest.mark.skipif(bool(find_library("nccl")), reason="needs a system with no NCCL")
 def test_removing_one_nccl_takes_the_others_file(env):
     install_torch_with_nccl(env)
     install_nccl(env, 11, "ncclOld")

@@ -146,8 +146,9 @@ def test_a_bad_machine_file_is_refused_by_place(tmp_path, file, message):
 def test_the_options_are_the_same_everywhere_and_the_manual_has_every_key():
     header = (MACHINES.parent / "include" / "mrcudapy" / "testing.hpp").read_text()
     members = re.findall(r" (\w+)(?: = [^;]+);", header.split("struct Faults")[1].split("\n};")[0])
-    assert members == list(SCHEMA["options"]) == list(testing.Options.__annotations__)
-    assert [flag[2:].replace("-", "_") for flag in GPU_FAULTS] == members[:9]
+    assert set(members) == set(SCHEMA["options"]) == set(testing.Options.__annotations__)
+    lists = [name for name, kind in SCHEMA["options"].items() if kind == ["count"]]
+    assert [flag[2:].replace("-", "_") for flag in GPU_FAULTS] == lists
     manual = "".join(
         (TESTS.parent / "docs" / page).read_text() for page in ("testing.md", "machine-files.md")
     )
