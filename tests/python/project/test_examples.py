@@ -123,9 +123,8 @@ def test_the_training_loop_survives_its_gpu(simulate, tmp_path):
     machine, job = command.replace("@2s", "@1h").split(" -- ", 1)
     os.chdir(tmp_path)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    said = run_command(
-        *machine.split()[1:], "--", "sh", "-c", f"({dies}) & {job}", PATH=path
-    ).stdout
+    words = [*machine.split(), "--", "sh", "-c", f"({dies}) & {job}"]
+    said = subprocess.check_output(words, env=os.environ | {"PATH": path}, text=True)
     first, second, last = said.splitlines()
     assert (first, last) == ("attempt 1 starts at step 0", "finished, with weights of 60")
     assert re.fullmatch("attempt 2 starts at step [1-5]0", second)

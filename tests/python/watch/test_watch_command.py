@@ -25,6 +25,13 @@ signal.sigwait(wanted)
 sys.exit(41 if signal.sigtimedwait(wanted, 0.5) is None else 42)"""
 
 
+@pytest.fixture(autouse=True)
+def _signals():
+    """A suite that runs in the background, or under nohup, ignores some, and so would its jobs."""
+    for number in signal.SIGINT, signal.SIGHUP, signal.SIGTSTP:
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def machine(simulate):
     simulate("hgx_h100", gpus=tiny(3))
