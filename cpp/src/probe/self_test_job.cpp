@@ -53,7 +53,8 @@ bool has_bad_signs(const SelfTest& result) {
 }
 
 /// Adds what the driver has reported since the test began.
-void add_health(const HealthWatch::Card& card, SelfTest& result) {
+void add_health(HealthWatch& watch, SelfTest& result) {
+    const HealthWatch::Card& card = watch.cards().front();
     const GpuHealth& now = *card.gpu.health;
     result.new_ecc_errors = growth(card.first.ecc_uncorrected, now.ecc_uncorrected);
     result.new_pcie_replays = growth(card.first.pcie_replays, now.pcie_replays);
@@ -65,6 +66,7 @@ void add_health(const HealthWatch::Card& card, SelfTest& result) {
     // A program's Xid is another job's, unless our own work failed.
     if (result.xids && !result.error)
         std::erase_if(*result.xids, [](const Xid& xid) { return xid.blame() == "program"; });
+    if (watch.is_deaf() && result.xids && result.xids->empty()) result.xids.reset();
 }
 
 /// The passes over one GPU. Keep it current throughout.
@@ -181,7 +183,7 @@ void serve_self_test(std::string_view argument, const Reply& reply) {
         nvmlDevice_t own = watch.cards().front().own_handle;
         if (const auto now = own != nullptr ? read_processes(own, false) : std::nullopt)
             result.shared |= std::cmp_greater(now->size(), gpu.process_count.value_or(0) + 1);
-        add_health(watch.cards().front(), result);
+        add_health(watch, result);
         result.faulty = result.faulty || (began && !result.skipped && has_bad_signs(result));
         reply(to_line(result));
     };

@@ -115,8 +115,9 @@ def test_another_programs_xid_and_a_power_cap_are_no_faults(simulate):
     assert (result.ok, result.xids, result.slowdown) == (True, [], [])
 
 
-def test_what_it_could_not_watch_is_listed(simulate):
-    simulate("hgx_h100", gpus=tiny(nvml={"nvmlDeviceRegisterEvents": 3}))
+@pytest.mark.parametrize("call", ["nvmlDeviceRegisterEvents", "nvmlEventSetWait_v2"])
+def test_what_it_could_not_watch_is_listed(simulate, call):
+    simulate("hgx_h100", gpus=tiny(), faults=[{"call": call, "error": 3}])
     (unchecked,) = command_json("doctor", *DEEP)["unchecked"]
     assert (unchecked["check"], unchecked["reason"]) == (
         "self_test",
