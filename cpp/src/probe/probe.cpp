@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "driver/cuda_error.hpp"
 #include "machine/probe_fields.hpp"
+#include "mrcudapy/errors.hpp"
 #include "os/helper_spawn.hpp"
 #include "os/libraries.hpp"
 #include "probe/measure_job.hpp"

@@ -8,6 +8,7 @@
 #include "base/deadline.hpp"
 #include "machine/nvml_health.hpp"
 #include "machine/nvml_readings.hpp"
+#include "mrcudapy/errors.hpp"
 #include "probe/health_watch.hpp"
 #include "probe/memory_test.hpp"
 #include "probe/unit_trial.hpp"

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "mrcudapy/self_test.hpp"
+#include "mrcudapy/waiting.hpp"
 #include "probe/timed_stream.hpp"
 #include "probe/units.hpp"
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "base/text.hpp"
 #include "driver/runtime.hpp"
 #include "mrcudapy/device_array.hpp"
 #include "probe/memory_limit.hpp"
