@@ -118,7 +118,24 @@ HealthWatch::HealthWatch(const std::vector<Gpu>& gpus) {
         card.first = health;
         card.first_energy = read_energy(card.handle);
     }
-    clock_ = Deadline(Seconds::max());
+    start_ = steady_time();
+}
+
+void HealthWatch::resume(Seconds start, std::span<const WatchedGpu> seen,
+                         std::span<const std::optional<std::uint64_t>> first_energies) {
+    start_ = start;
+    last_sample_ = age();
+    for (std::size_t i = 0; i < cards_.size(); ++i) {
+        Card& card = cards_[i];
+        card.seen = seen[i];
+        card.first_energy = first_energies[i];
+        card.gpu.health->xids.reset();
+        if (!card.seen.events) continue;
+        auto& xids = card.gpu.health->xids.emplace();
+        for (const GpuEvent& event : *card.seen.events) {
+            if (event.xid) xids.push_back(*event.xid);
+        }
+    }
 }
 
 bool HealthWatch::note(Card& card, const nvmlEventData_t& event) const {

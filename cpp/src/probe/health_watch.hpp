@@ -1,11 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <span>
 #include <vector>
 
-#include "base/deadline.hpp"
 #include "driver/nvml.hpp"
 #include "mrcudapy/gpu.hpp"
+#include "mrcudapy/waiting.hpp"
 #include "mrcudapy/watch_report.hpp"
 
 namespace mrcudapy::detail {
@@ -30,7 +31,12 @@ public:
     explicit HealthWatch(const std::vector<Gpu>& gpus);
 
     std::span<Card> cards() { return cards_; }
-    Seconds age() const { return clock_.spent(); }
+    /// By the steady clock, which all processes share.
+    Seconds start() const { return start_; }
+    Seconds age() const { return steady_time() - start_; }
+    /// Makes this the sequel of a watch that began at `start`, and saw this of each card.
+    void resume(Seconds start, std::span<const WatchedGpu> seen,
+                std::span<const std::optional<std::uint64_t>> first_energies);
     /// Whether a wait for events has failed, so that some may have been missed.
     bool is_deaf() const { return is_deaf_; }
 
@@ -43,11 +49,12 @@ public:
     void read_totals();
 
 private:
+    static Seconds steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
     bool note(Card& card, const nvmlEventData_t& event) const;
 
     std::vector<Card> cards_;
     nvmlEventSet_t events_ = nullptr;
-    Deadline clock_{Seconds::max()};
+    Seconds start_{};
     Seconds last_sample_{};
     bool is_deaf_ = false;
 };

@@ -31,6 +31,26 @@ std::vector<Xid> stopping_xids(const WatchedGpu& seen) {
     return xids;
 }
 
+std::string reported(const WatchedGpu& seen, const std::vector<Xid>& xids) {
+    return cat(seen.name, " reported ", xid_text(xids));
+}
+
+/// That a GPU reported the Xids which stopped the job, and what else is so.
+std::string stopped_and(const WatchedGpu& seen, std::string_view more) {
+    return cat(reported(seen, stopping_xids(seen)), ", and ", more);
+}
+
+WatchedGpu& seen_of(WatchReport& report, const std::string& uuid) {
+    return *std::ranges::find(report.gpus, uuid, &WatchedGpu::uuid);
+}
+
+void blame_card(WatchReport& report, WatchedGpu& seen,
+                const std::optional<std::string>& quarantine_error) {
+    report.blame = Blame::hardware;
+    seen.faulty = true;
+    seen.quarantine_error = quarantine_error;
+}
+
 /// Why the failure cannot be put down to the program, whatever a self-test would say.
 std::vector<std::string> doubts_of(const WatchReport& report, const std::vector<Gpu>& gpus) {
     std::vector<std::string> doubts;
@@ -51,11 +71,10 @@ std::vector<std::string> doubts_of(const WatchReport& report, const std::vector<
         const auto xids = stopping_xids(report.gpus[i]);
         for (const Xid& xid : xids) {
             if (xid.action() == "check" && xid.blame() != "hardware")
-                doubts.push_back(cat(report.gpus[i].name, " reported ", xid_text({xid})));
+                doubts.push_back(reported(report.gpus[i], {xid}));
         }
         if (!xids.empty() && report.gpus[i].shared)
-            doubts.push_back(cat(report.gpus[i].name, " reported ", xid_text(xids),
-                                 ", and another process was using it too"));
+            doubts.push_back(stopped_and(report.gpus[i], "another process was using it too"));
     }
     return doubts;
 }
@@ -64,41 +83,33 @@ std::vector<std::string> doubts_of(const WatchReport& report, const std::vector<
 /// GPU that could not be tested.
 void test_suspects(WatchReport& report, const std::vector<Gpu>& gpus, Seconds timeout,
                    std::vector<std::string>& doubts) {
-    const auto seen_of = [&](const std::string& uuid) -> WatchedGpu& {
-        return *std::ranges::find(report.gpus, uuid, &WatchedGpu::uuid);
-    };
     std::vector<Gpu> suspects;
     for (const Gpu& gpu : gpus) {
-        const WatchedGpu& seen = seen_of(gpu.uuid);
+        const WatchedGpu& seen = seen_of(report, gpu.uuid);
         if (seen.shared || stopping_xids(seen).empty()) continue;
         if (gpu.ordinal) suspects.push_back(gpu);
-        if (!gpu.ordinal)
-            doubts.push_back(cat(seen.name, " reported ", xid_text(stopping_xids(seen)),
-                                 ", and is hidden, so it cannot be tested"));
+        if (!gpu.ordinal) doubts.push_back(stopped_and(seen, "is hidden, so it cannot be tested"));
     }
     for (const Deadline patience(std::min(leaving_time, timeout)); !suspects.empty();) {
         for (SelfTest& test : self_test_all(suspects, test_time, false, timeout))
-            seen_of(test.uuid).self_test = std::move(test);
+            seen_of(report, test.uuid).self_test = std::move(test);
         std::erase_if(suspects, [&](const Gpu& gpu) {
-            return patience.passed() || !seen_of(gpu.uuid).self_test->skipped;
+            return patience.passed() || !seen_of(report, gpu.uuid).self_test->skipped;
         });
         if (!suspects.empty()) sleep_interruptibly(leaving_time / 10);
     }
     for (WatchedGpu& seen : report.gpus) {
         if (!seen.self_test) continue;
         const SelfTest& test = *seen.self_test;
-        const std::string start =
-            cat(seen.name, " reported ", xid_text(stopping_xids(seen)), ", and ");
         if (test.faulty) {
-            report.blame = Blame::hardware;
-            seen.faulty = true;
-            seen.quarantine_error = test.quarantine_error;
-            report.evidence.push_back(start + "then failed its self-test: " + failure_text(test));
+            blame_card(report, seen, test.quarantine_error);
+            report.evidence.push_back(
+                stopped_and(seen, "then failed its self-test: " + failure_text(test)));
         } else if (test.ok()) {
-            report.evidence.push_back(start + "then passed its self-test");
+            report.evidence.push_back(stopped_and(seen, "then passed its self-test"));
         } else {
-            doubts.push_back(start + "its self-test gave no verdict: " +
-                             test.skipped.value_or(failure_text(test)));
+            doubts.push_back(stopped_and(seen, "its self-test gave no verdict: " +
+                                                   test.skipped.value_or(failure_text(test))));
         }
     }
 }
@@ -111,13 +122,14 @@ bool is_fault_of_the_card(const Finding& finding) {
     return finding.severity == Severity::error && std::ranges::count(ids, finding.id) != 0;
 }
 
-void blame_hardware(WatchReport& report, const std::vector<Gpu>& gpus, const Finding& fault) {
-    report.blame = Blame::hardware;
-    report.evidence.push_back(sentence(fault));
-    const auto gpu = std::ranges::find(gpus, fault.gpu, &Gpu::uuid);
-    WatchedGpu& seen = report.gpus.at(gpu - gpus.begin());
-    if (!std::exchange(seen.faulty, true))
-        seen.quarantine_error = try_to_quarantine(*gpu, "it failed under a job: " + fault.evidence);
+CardFault quarantine_for(const Finding& finding, const std::vector<Gpu>& gpus) {
+    const Gpu& gpu = *std::ranges::find(gpus, finding.gpu, &Gpu::uuid);
+    return {finding, try_to_quarantine(gpu, "it failed under a job: " + finding.evidence)};
+}
+
+void blame_hardware(WatchReport& report, const CardFault& fault) {
+    report.evidence.push_back(sentence(fault.finding));
+    blame_card(report, seen_of(report, fault.finding.gpu.value()), fault.quarantine_error);
 }
 
 void blame_failure(WatchReport& report, const std::vector<Gpu>& gpus,
@@ -132,7 +144,7 @@ void blame_failure(WatchReport& report, const std::vector<Gpu>& gpus,
         if (outage != faults.end()) outages.push_back(*outage);
     }
     if (!gpus.empty() && outages.size() == gpus.size()) {
-        for (const Finding& outage : outages) blame_hardware(report, gpus, outage);
+        for (const Finding& outage : outages) blame_hardware(report, quarantine_for(outage, gpus));
         return;
     }
     std::vector<std::string> doubts = doubts_of(report, gpus);

@@ -14,8 +14,15 @@ namespace mrcudapy::detail {
 /// Whether the GPU itself is broken. Other errors, such as a lapsed licence, are its surroundings'.
 bool is_fault_of_the_card(const Finding& finding);
 
-/// Blames the hardware for this finding, and quarantines its GPU.
-void blame_hardware(WatchReport& report, const std::vector<Gpu>& gpus, const Finding& fault);
+struct CardFault {
+    Finding finding;
+    std::optional<std::string> quarantine_error;
+};
+
+/// Quarantines the GPU that this finding is about.
+CardFault quarantine_for(const Finding& finding, const std::vector<Gpu>& gpus);
+
+void blame_hardware(WatchReport& report, const CardFault& fault);
 
 /// For a job that failed, though no fault was seen while it ran. It may run a self-test,
 /// unless there is no `timeout`, which means that the driver hangs.

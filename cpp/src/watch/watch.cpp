@@ -85,10 +85,9 @@ public:
         if (gpus && gpus->empty()) unheard_ = "there is no GPU to watch";
         for (const Gpu& gpu : gpus_) {
             require_live(gpu, "watch");
-            seen_.gpus.push_back({gpu.uuid, to_string(gpu)});
+            seen_.report.gpus.push_back({gpu.uuid, to_string(gpu)});
         }
         require_distinct(gpus_);
-        verdict_ = seen_;
         ended_ = gpus_.empty();
     }
 
@@ -101,9 +100,8 @@ public:
         pthread_sigmask(SIG_BLOCK, &all, &before);
         const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
             &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-        std::thread([self = shared_from_this(),
-                     request = HelperRequest{"watch", to_line(order_for(gpus_)), Seconds::max()}] {
-            self->read(request);
+        std::thread([self = shared_from_this(), order = order_for(gpus_)] {
+            self->read(order);
         }).detach();
     }
 
@@ -153,14 +151,9 @@ private:
     bool is_ours() const { return generation_ == fork_generation(); }
 
     WatchReport so_far() const {
-        WatchReport report = seen_;
-        report.blame = verdict_.blame;
-        report.evidence = verdict_.evidence;
+        WatchReport report = seen_.report;
         report.simulated = simulator_loaded();
-        for (std::size_t i = 0; i < gpus_.size(); ++i) {
-            report.gpus[i].faulty = verdict_.gpus[i].faulty;
-            report.gpus[i].quarantine_error = verdict_.gpus[i].quarantine_error;
-        }
+        for (const CardFault& fault : faults_) blame_hardware(report, fault);
         if (unheard_) report.unchecked.push_back({CheckId("xids"), *unheard_});
         return report;
     }
@@ -182,15 +175,16 @@ private:
     }
 
     /// The helper dies with the thread that started it, so that is this one.
-    void read(const HelperRequest& request) {
+    void read(WatchOrder order) {
         pthread_setname_np(pthread_self(), "mrcudapy-watch");
         std::unique_lock lock(mutex_, std::defer_lock);
         // A new helper has missed some events, but it finds the faults that they left.
         for (int restarts = 0;; ++restarts) {
-            const auto problem = converse(request);
+            const auto problem = converse({"watch", to_line(order), Seconds::max()});
             lock.lock();
             if (problem && !abandoned_) unheard_ = problem;
             if (!problem || abandoned_ || !listening_ || restarts == most_restarts) break;
+            order.earlier = seen_;
             lock.unlock();
         }
         ended_ = true;
@@ -212,7 +206,7 @@ private:
                 pollfd socket{helper.descriptor(), POLLIN, 0};
                 poll(&socket, 1, 5000);
                 helper.listen(
-                    clock, [this](std::string_view line) { take(from_line<WatchReport>(line)); });
+                    clock, [this](std::string_view line) { take(from_line<WatchProgress>(line)); });
             }
         } catch (const std::exception& error) {
             helper.problem = HelperProblem{error.what()};
@@ -221,23 +215,24 @@ private:
         return helper.problem ? std::optional(helper.problem->text) : std::nullopt;
     }
 
-    void take(WatchReport report) {
+    void take(const WatchProgress& progress) {
         std::unique_lock lock(mutex_);
-        seen_ = std::move(report);
+        seen_ = progress;
         listening_ = true;
         changed_.notify_all();
-        // Only this thread changes the verdict, and it writes to the disk without the lock.
-        const std::vector<Finding> findings = seen_.findings;
-        for (const Finding& finding : findings) {
-            const auto position = std::ranges::find(gpus_, finding.gpu, &Gpu::uuid) - gpus_.begin();
-            if (!is_fault_of_the_card(finding) || verdict_.gpus.at(position).faulty) continue;
-            verdict_.blame = Blame::hardware;
-            WatchReport verdict = verdict_;
+        for (const Finding& finding : progress.report.findings) {
+            const auto is_same_gpu = [&](const CardFault& known) {
+                return known.finding.gpu == finding.gpu;
+            };
+            if (!is_fault_of_the_card(finding) || std::ranges::any_of(faults_, is_same_gpu))
+                continue;
+            faults_.push_back({finding});
             if (on_fault_) call_back(finding);
+            // Only this thread changes the faults, and it writes to the disk without the lock.
             lock.unlock();
-            blame_hardware(verdict, gpus_, finding);
+            CardFault fault = quarantine_for(finding, gpus_);
             lock.lock();
-            verdict_ = std::move(verdict);
+            faults_.back() = std::move(fault);
         }
     }
 
@@ -276,9 +271,10 @@ private:
     bool ended_ = false;
     /// Of `on_fault`, that have not returned.
     int calls_ = 0;
-    /// The helper's latest, and the blame that has been laid on it.
-    WatchReport seen_;
-    WatchReport verdict_;
+    /// The helper's latest.
+    WatchProgress seen_;
+    /// The first of each GPU.
+    std::vector<CardFault> faults_;
     /// Why events may have been missed.
     std::optional<std::string> unheard_;
     std::optional<WatchReport> final_;

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <ctime>
 
+#include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "driver/finding_ids.hpp"
 #include "health/rules.hpp"
@@ -43,6 +44,11 @@ public:
     explicit JobWatch(const WatchOrder& order) : health(order.gpus) {
         for (const Gpu& gpu : order.gpus)
             std::ranges::move(findings_of(gpu), std::back_inserter(old_));
+        if (const auto& earlier = order.earlier) {
+            health.resume(Seconds(earlier->start_s), earlier->report.gpus, earlier->first_energies);
+            news_ = earlier->report.findings;
+            return;
+        }
         health.sample();
         for (HealthWatch::Card& card : health.cards()) {
             const bool in_use = std::ranges::count(order.in_use, card.gpu.uuid) != 0;
@@ -57,10 +63,12 @@ public:
         for (HealthWatch::Card& card : health.cards()) look_for_strangers(card, true);
     }
 
-    WatchReport report() {
-        WatchReport report{.seconds = health.age().count()};
+    WatchProgress progress() {
+        WatchProgress progress{{.seconds = health.age().count()}, health.start().count()};
+        WatchReport& report = progress.report;
         for (const HealthWatch::Card& card : health.cards()) {
             report.gpus.push_back(card.seen);
+            progress.first_energies.push_back(card.first_energy);
             for (Finding& finding : findings_of(card.gpu)) keep(std::move(finding));
             if (const auto why = why_unheard(card))
                 report.unchecked.push_back({CheckId("xids"), *why, card.gpu.uuid});
@@ -71,7 +79,7 @@ public:
         }
         report.findings = news_;
         std::ranges::stable_sort(report.findings, std::greater{}, &Finding::severity);
-        return report;
+        return progress;
     }
 
     HealthWatch health;
@@ -148,7 +156,7 @@ void serve_watch(std::string_view argument, const Reply& reply) {
                 std::clamp((cpu_time() - before) / sampling_share, Seconds(1), Seconds(5)));
         }
         if (news || report.passed()) {
-            reply(to_line(watch.report()));
+            reply(to_line(watch.progress()));
             report = Deadline(report_interval);
         }
         news = watch.health.listen(listening_time);
@@ -161,7 +169,18 @@ void serve_watch(std::string_view argument, const Reply& reply) {
     watch.health.sample();
     watch.health.read_totals();
     watch.look_for_strangers();
-    reply(to_line(watch.report()));
+    reply(to_line(watch.progress()));
+}
+
+const Type& describe(Of<WatchProgress>) {
+    using enum Privacy;
+    using T = WatchProgress;
+    static constexpr Field fields[] = {
+        field<&T::report>("report", kept),
+        field<&T::start_s>("start_s", kept),
+        field<&T::first_energies>("first_energies", kept),
+    };
+    return record<fields>;
 }
 
 const Type& describe(Of<WatchOrder>) {
@@ -170,6 +189,7 @@ const Type& describe(Of<WatchOrder>) {
     static constexpr Field fields[] = {
         field<&T::gpus>("gpus", kept),
         field<&T::in_use>("in_use", scrubbed),
+        field<&T::earlier>("earlier", kept),
     };
     return record<fields>;
 }

@@ -80,3 +80,8 @@ class Job:
         for number in IGNORED_BY_PYTHON:
             signal.signal(number, signal.SIG_DFL)
         os.execve(self.path, self.words, self.environment(variables))
+
+
+def shell_status(status: int) -> int:
+    """What a shell gives for a job's status, which is minus the signal if one killed it."""
+    return status if status >= 0 else 128 - status

@@ -8,9 +8,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from pathlib import Path
+from typing import TypeVar
 
-from mrcudapy.cli.job import IGNORED_BY_PYTHON, Job
+from mrcudapy.cli.job import IGNORED_BY_PYTHON, Job, shell_status
+
+T = TypeVar("T")
 
 # Those of a crash are our own, and those of terminal access always go to the whole group.
 HANDLED = signal.valid_signals() - {
@@ -95,23 +99,24 @@ class Parent:
             self.note(received.si_signo)
         signal.pthread_sigmask(signal.SIG_SETMASK, self.mask)
 
-    def see_through(self, work: Callable[[], object]) -> None:
+    def see_through(self, work: Callable[[], T]) -> T:
         """For work after the job's end. If asked to end meanwhile, we give it a little longer."""
-        done = threading.Event()
+        result = Future[T]()
 
         def run() -> None:
             try:
-                work()
-            finally:
-                done.set()
-                self.wake()
+                result.set_result(work())
+            except Exception as error:
+                result.set_exception(error)
+            self.wake()
 
         threading.Thread(target=run, daemon=True).start()
-        while not done.is_set():
+        while not result.done():
             number = signal.sigwaitinfo(HANDLED).si_signo
-            if self.note(number) and not done.wait(PATIENCE):
+            if self.note(number) and not wait([result], PATIENCE).done:
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
                 os._exit(end_like(-number))
+        return result.result()
 
     def note(self, number: int) -> bool:
         """Whether it asks for an end."""
@@ -203,4 +208,4 @@ def end_like(status: int) -> int:
     if -status != signal.SIGKILL:
         signal.signal(-status, signal.SIG_DFL)
     signal.raise_signal(-status)
-    return 128 - status  # The first process of a container cannot be killed so.
+    return shell_status(status)  # The first process of a container cannot be killed so.

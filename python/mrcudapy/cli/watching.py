@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mrcudapy import Blame, Finding, Gpu, Severity, WatchReport, watch
 from mrcudapy.cli import units
-from mrcudapy.cli.job import Job
+from mrcudapy.cli.job import Job, shell_status
 from mrcudapy.cli.output import explain, tell
 
 GRACE = 30.0
@@ -69,7 +69,7 @@ def start_report(args: argparse.Namespace) -> None:
 
 def give_up_streams(args: argparse.Namespace) -> None:
     """So that the other end of a pipe sees when the job closes it."""
-    if not vars(args).get("retries") and (args.report is None or not is_stream(args.report)):
+    if args.report is None or not is_stream(args.report):
         with Path(os.devnull).open("r+") as nothing:
             os.dup2(nothing.fileno(), 0)
             os.dup2(nothing.fileno(), 1)
@@ -112,7 +112,12 @@ def sum_up(report: WatchReport) -> None:
 
 
 def watched(
-    job: Job, variables: Mapping[str, str], gpus: Sequence[Gpu] | None, args: argparse.Namespace
+    job: Job,
+    variables: Mapping[str, str],
+    gpus: Sequence[Gpu] | None,
+    args: argparse.Namespace,
+    *,
+    is_last: bool = True,
 ) -> Outcome:
     from mrcudapy.cli.parent import Parent
 
@@ -131,7 +136,8 @@ def watched(
         if args.stop_on_fault:
             parent.adopt_orphans()
         parent.start(job, job.environment(variables))
-        give_up_streams(args)
+        if is_last:
+            give_up_streams(args)
         parent.wait(until=lambda: bool(faults))
         status = parent.status
         if status is None:
@@ -139,8 +145,7 @@ def watched(
             stop()
             # It may end in good order, but it has not done its work.
             status = parent.status or -signal.SIGTERM
-        parent.see_through(lambda: watching.finish(failed=status != 0))
-        report = watching.finish(failed=status != 0)  # The same again, or its error.
+        report = parent.see_through(lambda: watching.finish(failed=status != 0))
         if args.stop_on_fault and report.blame is Blame.HARDWARE and parent.status is not None:
             stop()
         sum_up(report)
@@ -152,8 +157,7 @@ def save_report(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
     if args.report is None:
         return
     *earlier, last = (
-        each.report.to_dict() | {"status": each.status if each.status >= 0 else 128 - each.status}
-        for each in outcomes
+        each.report.to_dict() | {"status": shell_status(each.status)} for each in outcomes
     )
     try:
         with args.report.open("a" if is_stream(args.report) else "w") as file:

@@ -128,6 +128,31 @@ def test_a_helper_that_was_killed_is_replaced(simulate):
         assert came.wait(30)
 
 
+def test_the_report_goes_on_where_a_killed_helper_left_it(simulate):
+    simulate("hgx_h100", gpus=tiny(2, status={"milliwatts": 500_000}))
+    with mr.watch() as watching:
+        start = time.monotonic()
+        time.sleep(1)
+        inject(xid=["0:31", "1:13"])
+        wait_until(lambda: all(gpu.events for gpu in watching.report.gpus))
+        before = watching.report
+        [first] = child_processes()
+        os.kill(first, signal.SIGKILL)
+        wait_until(lambda: watching.report.seconds != before.seconds)
+        inject(xid=["0:31"])
+        wait_until(lambda: watching.report.gpus[0].events != before.gpus[0].events)
+        least = time.monotonic() - start
+    report = watching.report
+    assert min(report.seconds, report.gpus[0].energy_j / 500) >= least - 0.01
+    [again], [once] = (gpu.events for gpu in report.gpus)
+    assert (again.count, again.first_s, once) == (
+        2,
+        before.gpus[0].events[0].first_s,
+        before.gpus[1].events[0],
+    )
+    assert found(report) == found(before) != []
+
+
 def test_a_new_ecc_error_counts_beside_old_ones(simulate):
     simulate("hgx_h100", gpus=tiny(status={"ecc_uncorrected": 1}))
     assert report_of(lambda: inject(ecc_errors=[0])).blame is Blame.HARDWARE

@@ -117,11 +117,10 @@ def run_watched(job: Job, need: Requirements, args: argparse.Namespace) -> NoRet
     cpus, outcomes = os.sched_getaffinity(0), []
     held, variables = take_gpus(need, args)
     for attempt in range(1, args.retries + 2):
-        outcomes.append(
-            watched(job, variables | {"MRCUDAPY_ATTEMPT": str(attempt)}, held.gpus, args)
-        )
+        variables["MRCUDAPY_ATTEMPT"], is_last = str(attempt), attempt > args.retries
+        outcomes.append(watched(job, variables, held.gpus, args, is_last=is_last))
         status, report, cancelled = outcomes[-1]
-        if status == 0 or report.blame is not Blame.HARDWARE or cancelled or attempt > args.retries:
+        if status == 0 or report.blame is not Blame.HARDWARE or cancelled or is_last:
             break
         hide(
             [

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from mrcudapy.cli import units
-from mrcudapy.cli.job import Job
+from mrcudapy.cli.job import Job, shell_status
 from mrcudapy.cli.output import add_json, print_json, tell
 from mrcudapy.cli.parent import Parent
 from mrcudapy.testing import Options, library, machines
@@ -101,5 +101,4 @@ def run(args: argparse.Namespace) -> int:
         machines.enter(description, Path(folder), environ)
         parent.start(job, environ)
         parent.wait()
-    status = parent.status or 0
-    return status if status >= 0 else 128 - status
+    return shell_status(parent.status or 0)
