@@ -7,6 +7,7 @@
 #include "machine/liveness.hpp"
 #include "mrcudapy/device_pool.hpp"
 #include "mrcudapy/errors.hpp"
+#include "placement/requirements.hpp"
 
 namespace mrcudapy {
 
@@ -20,8 +21,8 @@ std::map<std::string, std::string> detail::unusable_devices(bool by_lease, bool 
     require_answer(machine);
     for (const Gpu& gpu : machine.gpus) {
         if (leased.empty()) {
-            for (const Finding& fault : gpu.faults())
-                causes.try_emplace(gpu.uuid, cat(fault.cause, " (", fault.evidence, ")"));
+            if (const auto faults = fault_reasons(gpu); !faults.empty())
+                causes[gpu.uuid] = faults.front();
         } else if (std::ranges::count(leased, gpu.uuid) == 0) {
             causes[gpu.uuid] = "it is outside this process's lease";
         }
@@ -45,7 +46,7 @@ std::vector<Device> default_devices() {
         try {
             const Device device(ordinal);
             if (const auto cause = causes.find(device.uuid()); cause != causes.end()) {
-                message += "\n  " + cause->second;
+                message += cat("\n  ", to_string(device), ": ", cause->second);
                 reasons[device.uuid()] = {cause->second};
             } else if (device.compute_mode() != ComputeMode::prohibited) {
                 usable.push_back(device);

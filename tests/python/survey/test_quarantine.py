@@ -284,7 +284,7 @@ def test_a_folder_that_cannot_be_read_never_reads_as_healthy(simulate, state_fol
     (missed,) = (each for each in mr.diagnose().unchecked if each.check == "quarantine")
     assert str(loop) in missed.reason
     assert str(loop) in run_command("quarantine", status=1).stderr
-    for choose in mr.select, mr.lease, lambda: mr.bind_rank(0):
+    for choose in mr.select, mr.lease, lambda: mr.bind_rank(0), mr.DevicePool:
         with pytest.raises(mr.SelectionError, match="loop cannot be read"):
             choose()
     assert mr.select(mr.Requirements(healthy=False))
