@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import mrcudapy as mr
-from support import changed_gpus, in_fork, machine_file, run_command, run_python
+from support import changed_gpus, command_json, in_fork, machine_file, run_command, run_python
 
 GIB = 1 << 30
 LIST_DEVICES = "import mrcudapy; print(*[device.uuid for device in mrcudapy.devices()])"
@@ -86,6 +86,20 @@ def test_cached_pages_do_not_make_a_grace_gpu_busy(simulate, processes, cached_k
         "gh200_cached_pages", gpus=changed_gpus("gh200_cached_pages", {0: changes}), files=files
     )
     assert bool(mr.check(mr.scan().gpus[0], mr.Requirements(idle=True))) == idle
+
+
+@pytest.mark.parametrize(("cached_gib", "jobs"), [(None, 0), (69, 0), (1, 1)])
+def test_the_queue_does_not_take_cached_pages_for_a_job(simulate, cached_gib, jobs):
+    changes, files = {"processes": [], "used_memory": 70 * GIB}, {}
+    if cached_gib:
+        changes["memory_numa"] = 1
+        files["/sys/devices/system/node/node1/meminfo"] = (
+            f"Node 1 MemTotal:  99614720 kB\nNode 1 FilePages:   {cached_gib << 20} kB\n"
+        )
+    simulate(
+        "gh200_cached_pages", gpus=changed_gpus("gh200_cached_pages", {0: changes}), files=files
+    )
+    assert len(command_json("queue")["others"]) == jobs
 
 
 def test_memory_that_cached_pages_hold_is_named(simulate):

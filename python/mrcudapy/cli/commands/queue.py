@@ -11,6 +11,8 @@ from mrcudapy import (
     LeaseHolder,
     LeaseWaiter,
     Machine,
+    Requirements,
+    check,
     lease_holders,
     lease_waiters,
     scan,
@@ -57,9 +59,10 @@ def others_on(machine: Machine, leased: Collection[str]) -> list[dict[str, Any]]
     found: list[dict[str, Any]] = []
     for gpu in machine.gpus:
         jobs = [job.to_dict() for job in unleased_processes(gpu)]
-        used = (gpu.total_memory or 0) - (gpu.free_memory or 0)
+        used = (gpu.total_memory or 0) - (gpu.free_memory or 0) - (gpu.cached_memory or 0)
         unseen = not gpu.processes and not gpu.mig_enabled and gpu.uuid not in leased
-        if unseen and gpu.free_memory_source == "NVML" and used > (gpu.total_memory or 0) / 2:
+        is_filled = gpu.free_memory_source == "NVML" and used > (gpu.total_memory or 0) / 2
+        if unseen and is_filled and not check(gpu, Requirements(idle=True, healthy=False)):
             jobs = [{"pid": None, "name": None, "used_memory": used}]
         found += [job | {"uuids": [gpu.uuid]} for job in jobs]
     return found
