@@ -42,7 +42,8 @@ py::list add_paths(PackageReader& self, const std::vector<OsText>& paths) {
         py::list libraries;
         for (const std::string& name : each.needs.libraries) libraries.append(OsText{name});
         if (!each.needs.is_program)
-            found.append(py::make_tuple(OsText{each.path}, each.has_kernels, py::tuple(libraries)));
+            found.append(py::make_tuple(OsText{each.path}, each.has_kernels, py::tuple(libraries),
+                                        detail::is_nvidias_library(each.path.native())));
     }
     return found;
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "code/code_fit.hpp"
 #include "driver/finding_ids.hpp"
 #include "mrcudapy/gpu_code.hpp"
 
@@ -12,15 +13,14 @@ using namespace detail;
 
 namespace {
 
-/// A reason is an observation, a colon, and then what to do.
-Finding finding(FindingId id, Severity severity, const std::string& cause, const CodeFit& fit) {
+Finding finding(FindingId id, Severity severity, const std::string& cause,
+                const ExplainedFit& fit) {
     std::vector<std::string> evidence;
     std::vector<std::string> remedies;
-    for (const std::string& reason : fit.reasons) {
-        const std::size_t colon = reason.rfind(": ");
-        evidence.push_back(reason.substr(0, colon));
-        if (colon == std::string::npos) continue;
-        std::string remedy = reason.substr(colon + 2) + ".";
+    for (const FitReason& reason : fit.reasons) {
+        evidence.push_back(reason.observation);
+        if (reason.remedy.empty()) continue;
+        std::string remedy = reason.remedy + ".";
         remedy.front() = static_cast<char>(std::toupper(remedy.front()));
         if (std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);
     }
@@ -36,7 +36,7 @@ Diagnosis diagnose(const Machine& machine, const GpuCode& target, std::optional<
     std::ranges::move(std::exchange(code.problems, {}), std::back_inserter(findings));
     if (std::ranges::count(findings, "library_missing", &Finding::id) > 0) code.missing.clear();
     const std::string name = printable(code.name);
-    const CodeFit anywhere = code.fit(Version{9, 0});
+    const ExplainedFit anywhere = explain_fit(code, {9, 0}, std::nullopt);
     if (anywhere.coverage == Coverage::no_code && !code.compiled) {
         findings.push_back(finding("no_gpu_code", Severity::error,
                                    "there is nothing to judge in " + name, anywhere));
@@ -50,15 +50,16 @@ Diagnosis diagnose(const Machine& machine, const GpuCode& target, std::optional<
     } else if (machine.visible().empty()) {
         diagnosis.unchecked.push_back({CheckId("code"), "no GPU is visible"});
     } else if (!code.missing.empty() && anywhere.coverage != Coverage::unknown) {
-        diagnosis.unchecked.push_back({CheckId("code"), anywhere.reasons.back()});
+        diagnosis.unchecked.push_back({CheckId("code"), anywhere.reasons.back().text()});
     }
     std::set<std::pair<std::string, Version>> models;
     for (const Gpu& gpu : machine.visible()) {
         if (!models.emplace(gpu.name, gpu.compute_capability).second) continue;
-        const CodeFit fit = code.fit(gpu);
+        const ExplainedFit fit = explain_fit(code, gpu);
         const std::string pair = cat(name, " on ", printable(gpu.name));
         if (fit.coverage == Coverage::unknown) {
-            diagnosis.unchecked.push_back({CheckId("code"), join(fit.reasons, "; "), gpu.uuid});
+            diagnosis.unchecked.push_back(
+                {CheckId("code"), join(fit.worded().reasons, "; "), gpu.uuid});
         } else if (fit.coverage == Coverage::none) {
             findings.push_back(
                 finding("code_cannot_run", Severity::error, "CUDA cannot run " + pair, fit));

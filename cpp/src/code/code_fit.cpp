@@ -1,9 +1,11 @@
+#include "code/code_fit.hpp"
+
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "base/text.hpp"
 #include "code/architectures.hpp"
+#include "code/loader.hpp"
 #include "machine/host_processor.hpp"
 #include "mrcudapy/gpu_code.hpp"
 
@@ -31,15 +33,7 @@ std::string_view name_within(const std::string& target, const CodeFile& file) {
 }
 
 Rank rank_of(const CodeFile& file) {
-    constexpr auto nvidia = std::to_array<std::string_view>(
-        {"libcublas",    "libcudnn",    "libcudss",    "libcufft",    "libcufile",  "libcurand",
-         "libcusolver",  "libcusparse", "libcutensor", "libcupti",    "libnccl",    "libnpp",
-         "libnvblas",    "libnvcomp",   "libnvinfer",  "libnvjpeg",   "libnvshmem", "libnvrtc",
-         "libnvJitLink", "libnvperf",   "libcudart",   "libcudadevrt"});
-    const std::string_view name = base_name(file);
-    if (std::ranges::any_of(nvidia,
-                            [&](std::string_view start) { return name.starts_with(start); }))
-        return Rank::nvidia;
+    if (is_nvidias_library(file.path)) return Rank::nvidia;
     return file.dependency ? Rank::dependency : Rank::own;
 }
 
@@ -92,7 +86,7 @@ struct FileFit {
     bool needs_jit = false;
     bool all_jit = false;
     /// Each reads on from the file's name.
-    std::vector<std::string> reasons;
+    std::vector<FitReason> reasons;
 };
 
 class Judge {
@@ -101,7 +95,7 @@ public:
         : capability_(capability), driver_(driver), prebuilt_(prebuilt) {}
 
     FileFit operator()(const CodeFile& file) const {
-        if (file.problem) return {.unknown = true, .reasons = {*file.problem}};
+        if (file.problem) return {.unknown = true, .reasons = {{*file.problem}}};
         FileFit fit;
         const auto tallies = outcomes(file);
         for (const auto& [outcome, tally] : tallies) fit.units += tally.units;
@@ -109,9 +103,10 @@ public:
             driver_ && file.cuda_version && !driver_supports(*driver_, *file.cuda_version);
         if (too_new) {
             const int major = file.cuda_version->major;
-            fit.reasons = {cat("was built with CUDA ", major, ", and this driver supports CUDA ",
-                               to_string(*driver_), ": install ", driver_text({major, 0}),
-                               ", or use a build for CUDA ", driver_->major)};
+            fit.reasons = {{cat("was built with CUDA ", major, ", and this driver supports CUDA ",
+                                to_string(*driver_)),
+                            cat("install ", driver_text({major, 0}), ", or use a build for CUDA ",
+                                driver_->major)}};
         }
         for (const auto& [outcome, tally] : tallies) {
             // A newer driver would not cure a missing image, so that is told too.
@@ -192,29 +187,29 @@ private:
         return choose(images);
     }
 
-    std::string reason(const CodeFile& file, Outcome outcome, const Tally& tally,
-                       const std::string& share) const {
+    FitReason reason(const CodeFile& file, Outcome outcome, const Tally& tally,
+                     const std::string& share) const {
         const std::string wanted = cat(" for capability ", to_string(capability_), share);
         const std::string advice = rebuild_advice(file, capability_, driver_, prebuilt_);
         switch (outcome) {
             case Outcome::compiles_ptx:
-                return cat("has only PTX", wanted, ", so the first launch stalls while the driver ",
-                           "compiles it: to avoid that, ", advice);
+                return {cat("has only PTX", wanted,
+                            ", so the first launch stalls while the driver compiles it"),
+                        "to avoid that, " + advice};
             case Outcome::ptx_too_new:
-                return cat("has only PTX", wanted, ", and it is from CUDA ",
-                           to_string(tally.driver_needed),
-                           ", which is newer than the driver: install ",
-                           driver_text(tally.driver_needed), ", or ", advice);
+                return {cat("has only PTX", wanted, ", and it is from CUDA ",
+                            to_string(tally.driver_needed), ", which is newer than the driver"),
+                        cat("install ", driver_text(tally.driver_needed), ", or ", advice)};
             case Outcome::cannot_unpack:
-                return cat("is compressed in a way that this driver cannot read: install ",
-                           driver_text(tally.driver_needed),
-                           ", or build it without --compress-mode");
+                return {"is compressed in a way that this driver cannot read",
+                        cat("install ", driver_text(tally.driver_needed),
+                            ", or build it without --compress-mode")};
             case Outcome::no_image:
-                return cat("has no code", wanted, ", only ", join(in_order(tally.architectures)),
-                           ": ", advice);
+                return {cat("has no code", wanted, ", only ", join(in_order(tally.architectures))),
+                        advice};
             default:
-                return cat("has code", share,
-                           " that cannot be judged: it is of an unknown kind, or not yet linked");
+                return {cat("has code", share,
+                            " that cannot be judged: it is of an unknown kind, or not yet linked")};
         }
     }
 
@@ -226,18 +221,20 @@ private:
 /// Files that share a reason share a line.
 class Reasons {
 public:
-    void add(std::string_view file, const std::string& reason) {
+    void add(std::string_view file, const FitReason& reason) {
         auto line = std::ranges::find(lines_, reason, &Line::reason);
         if (line == lines_.end()) line = lines_.insert(line, {printable(file), reason});
         ++line->files;
     }
 
-    std::vector<std::string> lines() const {
-        std::vector<std::string> texts;
+    std::vector<FitReason> lines() const {
+        std::vector<FitReason> texts;
         texts.reserve(lines_.size());
         for (const Line& line : lines_) {
             const std::string others = cat(", like ", counted(line.files - 1, "other file"), ",");
-            texts.push_back(cat(line.first, line.files > 1 ? others : "", " ", line.reason));
+            texts.push_back(
+                {cat(line.first, line.files > 1 ? others : "", " ", line.reason.observation),
+                 line.reason.remedy});
         }
         return texts;
     }
@@ -245,23 +242,23 @@ public:
 private:
     struct Line {
         std::string first;
-        std::string reason;
+        FitReason reason;
         int files = 0;
     };
     std::vector<Line> lines_;
 };
 
-CodeFit unjudged(CodeFit fit, Coverage coverage, const std::string& reason) {
+ExplainedFit unjudged(ExplainedFit fit, Coverage coverage, const std::string& reason) {
     if (fit.coverage == Coverage::none || fit.coverage == Coverage::no_code) return fit;
-    return {coverage, false, {reason}, fit.units, 0};
+    return {coverage, false, {{reason}}, fit.units, 0};
 }
 
 /// The fit of the images, lowered by what keeps them from being loaded.
-CodeFit with_problems(CodeFit fit, const std::vector<Finding>& problems) {
-    std::vector<std::string> reasons;
+ExplainedFit with_problems(ExplainedFit fit, const std::vector<Finding>& problems) {
+    std::vector<FitReason> reasons;
     for (const Finding& problem : problems) {
         if (problem.severity == Severity::info) continue;
-        reasons.push_back(cat(problem.cause, ". ", problem.remedy));
+        reasons.push_back({cat(problem.cause, ". ", problem.remedy)});
         if (problem.severity == Severity::error) {
             fit = {Coverage::none, false, std::move(fit.reasons), fit.units, 0};
         } else if (fit.coverage == Coverage::all) {
@@ -274,16 +271,23 @@ CodeFit with_problems(CodeFit fit, const std::vector<Finding>& problems) {
 
 }  // namespace
 
-CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) const {
-    const Judge judge(compute_capability, driver, prebuilt);
-    const Rank deciding = deciding_rank(files);
-    CodeFit result;
+CodeFit ExplainedFit::worded() const {
+    CodeFit fit{coverage, needs_jit, {}, units, runnable_units};
+    std::ranges::transform(reasons, std::back_inserter(fit.reasons), &FitReason::text);
+    return fit;
+}
+
+ExplainedFit detail::explain_fit(const GpuCode& code, Version capability,
+                                 std::optional<Version> driver) {
+    const Judge judge(capability, driver, code.prebuilt);
+    const Rank deciding = deciding_rank(code.files);
+    ExplainedFit result;
     Reasons reasons;
     bool fails = false;
     bool unknown = false;
     bool deciding_unknown = false;
     for (const Rank rank : {Rank::own, Rank::dependency, Rank::nvidia}) {
-        for (const CodeFile& file : files) {
+        for (const CodeFile& file : code.files) {
             if (rank_of(file) != rank) continue;
             FileFit fit = judge(file);
             // NVIDIA's libraries hold thousands of units that are each meant for one architecture.
@@ -301,15 +305,19 @@ CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) 
             fails |= !fit.unknown &&
                      (fit.runnable < fit.units || (fit.units == 0 && !fit.reasons.empty()));
             result.needs_jit |= fit.needs_jit;
-            for (const std::string& reason : fit.reasons)
-                reasons.add(name_within(name, file), reason);
+            for (const FitReason& reason : fit.reasons)
+                reasons.add(name_within(code.name, file), reason);
         }
     }
     result.reasons = reasons.lines();
-    if (!missing.empty() && std::ranges::count(problems, "library_missing", &Finding::id) == 0) {
-        result.reasons.push_back(printable(
-            cat(name, " needs ", join(missing), ", which ", missing.size() == 1 ? "was" : "were",
-                " not found and not judged: set LD_LIBRARY_PATH as the program does")));
+    const std::string name = printable(code.name);
+    const auto& missing = code.missing;
+    if (!missing.empty() &&
+        std::ranges::count(code.problems, "library_missing", &Finding::id) == 0) {
+        result.reasons.push_back(
+            {cat(name, " needs ", printable(join(missing)), ", which ",
+                 missing.size() == 1 ? "was" : "were", " not found and not judged"),
+             "set LD_LIBRARY_PATH as the program does"});
     }
     if (result.runnable_units > 0) {
         result.coverage = unknown ? Coverage::unknown : Coverage::all;
@@ -318,28 +326,29 @@ CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) 
         result.coverage = Coverage::unknown;
     } else if (result.units > 0 || fails) {
         result.coverage = Coverage::none;
-    } else if (!compiled) {
+    } else if (!code.compiled) {
         result.reasons = {
-            cat(printable(name), " has no CUDA code, and no compiled code at all: ",
-                "for a script, name the package that it imports, and for an archive, unpack it")};
+            {name + " has no CUDA code, and no compiled code at all",
+             "for a script, name the package that it imports, and for an archive, unpack it"}};
     } else {
-        result.reasons = {cat(printable(name), " has no CUDA code: it is a CPU-only build, or it ",
-                              "makes or loads its kernels at run time")};
+        result.reasons = {{name + " has no CUDA code: it is a CPU-only build, or it makes or loads "
+                                  "its kernels at run time"}};
     }
     result.needs_jit &= result.runnable_units > 0;
-    return with_problems(std::move(result), problems);
+    return with_problems(std::move(result), code.problems);
 }
 
-CodeFit GpuCode::fit(const Gpu& gpu) const {
-    const CodeFit result = fit(gpu.compute_capability, gpu.cuda_version);
+ExplainedFit detail::explain_fit(const GpuCode& code, const Gpu& gpu) {
+    const ExplainedFit result = explain_fit(code, gpu.compute_capability, gpu.cuda_version);
     const auto host = implies_arm(gpu) ? "aarch64" : gpu.host_processor;
     const auto built = std::ranges::find_if(
-        files, [](const CodeFile& file) { return file.processor.has_value(); });
-    if (host && built != files.end() &&
-        std::ranges::count(files, host, &CodeFile::processor) == 0) {
-        const std::string reason = cat(printable(name), " cannot load, because it is built for ",
-                                       built->processor.value_or(""), " and this machine is ",
-                                       printable(*host), ": use a build for ", printable(*host));
+        code.files, [](const CodeFile& file) { return file.processor.has_value(); });
+    if (host && built != code.files.end() &&
+        std::ranges::count(code.files, host, &CodeFile::processor) == 0) {
+        const FitReason reason{
+            cat(printable(code.name), " cannot load, because it is built for ",
+                built->processor.value_or(""), " and this machine is ", printable(*host)),
+            "use a build for " + printable(*host)};
         return {Coverage::none, false, {reason}, result.units, 0};
     }
     return gpu.cuda_version
@@ -347,10 +356,18 @@ CodeFit GpuCode::fit(const Gpu& gpu) const {
                : unjudged(result, Coverage::unknown, "its driver's CUDA version is unknown");
 }
 
+CodeFit GpuCode::fit(Version compute_capability, std::optional<Version> driver) const {
+    return explain_fit(*this, compute_capability, driver).worded();
+}
+
+CodeFit GpuCode::fit(const Gpu& gpu) const { return explain_fit(*this, gpu).worded(); }
+
 CodeFit GpuCode::fit(const DeviceInfo& info) const {
     const Version capability{info.computeMajor, info.computeMinor};
     if (info.driverVersion <= 0)
-        return unjudged(fit(capability), Coverage::none, "there is no driver");
+        return unjudged(explain_fit(*this, capability, std::nullopt), Coverage::none,
+                        "there is no driver")
+            .worded();
     return fit(capability, Version{info.driverVersion / 1000, info.driverVersion % 1000 / 10});
 }
 

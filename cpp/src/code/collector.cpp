@@ -55,7 +55,7 @@ GpuCode Collector::code(const std::string& name, const std::set<std::string>& mi
     std::ranges::transform(missing, std::back_inserter(code.missing), valid_utf8);
     for (Finding& problem : code.problems) {
         for (std::string* text : {&problem.cause, &problem.evidence, &problem.remedy})
-            *text = printable(valid_utf8(*text));
+            *text = printable(*text);
     }
     std::ranges::stable_sort(
         code.files, {}, [](const CodeFile& file) { return std::tie(file.dependency, file.path); });

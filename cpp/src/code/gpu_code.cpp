@@ -57,7 +57,7 @@ GpuCode with_libraries(Collector& collector, const std::string& name, bool is_on
 }
 
 [[noreturn]] void refuse(const fs::path& path, std::string_view problem) {
-    throw std::invalid_argument(cat(printable(valid_utf8(path.native())), " ", problem));
+    throw std::invalid_argument(cat(printable(path.native()), " ", problem));
 }
 
 /// In a folder these are data. Named by themselves, "no GPU code" would mislead.

@@ -15,7 +15,7 @@ namespace {
 
 std::string shown(const std::filesystem::path& path) {
     const auto folder = real_path(path.parent_path().c_str());
-    return printable(valid_utf8((folder ? *folder / path.filename() : path).native()));
+    return printable((folder ? *folder / path.filename() : path).native());
 }
 
 std::string for_the_shell(std::string_view text) {
@@ -33,7 +33,7 @@ std::string symbol_text(const std::string& symbol) {
             ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
             : nullptr,
         std::free);
-    if (!plain) return printable(valid_utf8(symbol));
+    if (!plain) return printable(symbol);
     const std::string_view declaration = plain.get();
     return printable(
         valid_utf8(cat(symbol, " (", declaration.substr(0, declaration.find('(')), ")")));
@@ -71,7 +71,7 @@ std::string taken_and_meant(const LoadFailure& failure) {
 }
 
 Finding mismatch(const LoadFailure& failure, const std::string& file, const std::string& library) {
-    const std::string version = printable(valid_utf8(failure.detail));
+    const std::string version = printable(failure.detail);
     std::string needed = version.empty() ? "" : "version " + version;
     if (!failure.symbols.empty()) {
         needed = cat("the symbol ", symbol_text(failure.symbols.front()),
@@ -103,7 +103,7 @@ Finding mismatch(const LoadFailure& failure, const std::string& file, const std:
 std::string search_first(const std::vector<std::filesystem::path>& folders) {
     std::vector<std::string> names;
     for (const std::filesystem::path& folder : folders) {
-        const std::string name = printable(valid_utf8(real_path(folder.c_str()).value_or(folder)));
+        const std::string name = printable(real_path(folder.c_str()).value_or(folder));
         if (std::ranges::count(names, name) == 0) names.push_back(name);
     }
     const std::string rest = environment_variable("LD_LIBRARY_PATH").value_or("");

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/text.hpp"
@@ -56,6 +57,17 @@ bool is_the_drivers_symbol(std::string_view name) {
 }
 
 }  // namespace
+
+bool is_nvidias_library(std::string_view path) {
+    constexpr auto starts = std::to_array<std::string_view>(
+        {"libcublas",    "libcudnn",    "libcudss",    "libcufft",    "libcufile",  "libcurand",
+         "libcusolver",  "libcusparse", "libcutensor", "libcupti",    "libnccl",    "libnpp",
+         "libnvblas",    "libnvcomp",   "libnvinfer",  "libnvjpeg",   "libnvshmem", "libnvrtc",
+         "libnvJitLink", "libnvperf",   "libcudart",   "libcudadevrt"});
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    return std::ranges::any_of(starts,
+                               [&](std::string_view start) { return name.starts_with(start); });
+}
 
 bool is_part_of_the_driver(std::string_view name) {
     return name.starts_with("libcuda.so") || name.starts_with("libnvidia-") ||

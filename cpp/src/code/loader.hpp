@@ -16,6 +16,8 @@ namespace mrcudapy::detail {
 
 /// The driver's own code always suits it, and a machine with no GPU has no driver to find.
 bool is_part_of_the_driver(std::string_view name);
+/// Such as cuBLAS. These run anywhere, which must not hide that a program's own kernels do not.
+MRCUDAPY_API bool is_nvidias_library(std::string_view path);
 
 /// Does what glibc's loader would do in one process, by reading files. It loads nothing.
 class MRCUDAPY_API Loader {

@@ -1,13 +1,11 @@
 """Really imports a package, in a child, for `mrcudapy fits --import`."""
 
-import os
 import signal
-import subprocess
-import tempfile
 from pathlib import Path
 
 from mrcudapy import default_timeout
 from mrcudapy._environments import locate
+from mrcudapy._environments.child import run_child
 from mrcudapy._environments.integrity import lost_starts
 from mrcudapy._environments.target import Target
 
@@ -39,25 +37,11 @@ def import_failure(name: str, python: Path | None) -> str | None:
         return failure
     seconds = min(PATIENCE * default_timeout(), 1e6)
     command = [environment.python.executable, "-c", PROGRAM, *target.import_names]
-    # A file, since a process that the import leaves behind would hold a pipe open.
-    with tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            start_new_session=True,
-        )
-        try:
-            status = child.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return f"it had not finished after {seconds:g} s"
-        finally:
-            if child.poll() is None:
-                os.killpg(child.pid, signal.SIGKILL)
-        if status < 0:
-            return f"it crashed: {signal.strsignal(-status)}"
-        errors.seek(max(errors.seek(0, os.SEEK_END) - 8192, 0))
-        lines = errors.read().decode(errors="replace").strip().splitlines()
+    try:
+        status, _, lines = run_child(command, seconds)
+    except TimeoutError:
+        return f"it had not finished after {seconds:g} s"
+    if status < 0:
+        return f"it crashed: {signal.strsignal(-status)}"
     raised = [line for line in lines if line.partition(": ")[0].endswith(("Error", "Exception"))]
     return (raised or lines or [f"it exited with {status}"])[-1] if status else None

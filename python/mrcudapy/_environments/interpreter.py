@@ -28,28 +28,21 @@ def pythons_meant(python: Path | None) -> list[str | None]:
 def ask(python: str | None, modules: Sequence[str]) -> dict[str, Any]:
     if python is None:
         return probe.facts(list(modules))
-    import subprocess
+    from mrcudapy._environments.child import run_child
 
     seconds = min(default_timeout(), 3600)
     try:
-        done = subprocess.run(
-            [python, "-B", probe.__file__, *modules],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=seconds,
-            check=False,
-        )
+        _, output, errors = run_child([python, "-B", probe.__file__, *modules], seconds)
+    except TimeoutError:
+        raise ValueError(f"{python!r} gave no answer in {seconds:g} s. Is it a Python?") from None
     except OSError as error:
         raise ValueError(f"{python!r} is no Python: {error.strerror}") from None
-    except subprocess.TimeoutExpired:
-        raise ValueError(f"{python!r} gave no answer in {seconds:g} s. Is it a Python?") from None
-    for line in done.stdout.splitlines():
-        if line.startswith(b'{"executable"'):
+    for line in output:
+        if line.startswith('{"executable"'):
             return dict(json.loads(line))
-    said = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
     raise ValueError(
         f"{python!r} is no working Python of version 3.6 or later"
-        + "".join(f". It said {line[:200]!r}" for line in said)
+        + "".join(f". It said {line[:200]!r}" for line in errors[-1:])
     )
 
 

@@ -24,6 +24,7 @@ class Library(NamedTuple):
     path: str
     has_kernels: bool
     needs: tuple[str, ...]
+    is_nvidias: bool = False
 
     @property
     def is_module(self) -> bool:
@@ -45,7 +46,7 @@ class Failure(NamedTuple):
 
 
 class Reader(Protocol):
-    def add(self, paths: list[str], /) -> list[tuple[str, bool, tuple[str, ...]]]:
+    def add(self, paths: list[str], /) -> list[tuple[str, bool, tuple[str, ...], bool]]:
         """Read these as the target's own. Gives each `Library` among them."""
 
     def start(self, program: str, installed: list[str], /) -> None:

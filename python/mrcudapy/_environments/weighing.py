@@ -7,9 +7,6 @@ from mrcudapy import Severity
 from mrcudapy._environments.cures import TOOLKIT, stem_of
 from mrcudapy._environments.reader import Failure, Library
 
-# A copy of one of these that a wheel bundles must not hide that the package's own kernels fail.
-NVIDIAS = re.compile(r"lib(cu(blas|dnn|fft|rand|solver|sparse|tensor|dart)|nccl|npp|nvjpeg|nvrtc)")
-
 
 def bare(path: str) -> str:
     """A module's path with no ending."""
@@ -40,7 +37,7 @@ def weighed(failures: dict[Library, list[Failure]], vital: set[str]) -> dict[Fai
     ):
         best.setdefault(family(each), each)
     used = [each for each in failures if best[family(each)] is each or bare(each.path) in vital]
-    main = [each for each in used if each.has_kernels and not NVIDIAS.match(Path(each.path).name)]
+    main = [each for each in used if each.has_kernels and not each.is_nvidias]
     main = main or [each for each in used if each.is_module] or used
     all_fail = all(failures[each] for each in main)
     any_grave = any(is_grave(each, failure) for each in main for failure in failures[each])

@@ -211,6 +211,17 @@ def test_doctor_for_a_target(simulate, fatbin, units, finding, status, words):
     assert (found["id"], words in str(found)) == (finding, True)
 
 
+def test_why_a_file_is_unreadable_is_no_remedy(simulate, fatbin, tmp_path):
+    simulate("h100")
+    fatbin(["sm_90"], ["sm_80"])
+    (tmp_path / "libcut.so").write_bytes(library("sm_80").read_bytes()[:3000])
+    code = mr.GpuCode.read(tmp_path)
+    (problem,) = (file.problem for file in code.files if file.problem)
+    (found,) = (e for e in mr.diagnose(code=code).findings if e.id == "code_runs_in_part")
+    assert problem in found.evidence
+    assert (found.remedy[:8], found.remedy[-15:]) == ("Build it", "ARCHITECTURES).")
+
+
 def test_doctor_never_passes_what_it_could_not_judge(simulate, tmp_path):
     simulate("h100")
     app = link(tmp_path / "app", f"-L{library('sm_80').parent}", "-lsolver")

@@ -232,6 +232,26 @@ def test_an_extension_for_another_python(env):
     assert env.judge("pkg") == ("ALL", [])
 
 
+@pytest.mark.parametrize("bundled", ["libcublas.so.12", "libnvshmem_host.so.3"])
+def test_nvidias_bundled_library_does_not_hide_that_the_kernels_fail(env, bundled):
+    gone = env.library("elsewhere/libnccl.so.2")
+    env.new = []
+    env.library(f"pkg/{bundled}", gpu=H100)
+    env.library("pkg/libkernels.so", gone, gpu=H100)
+    env.write("pkg/__init__.py")
+    env.install("pkg")
+    gone.unlink()
+    assert env.judge("pkg")[0] == "NONE"
+
+
+def test_a_python_that_leaves_a_process_behind_is_heard(env, tmp_path):
+    env.library("pkg/libkernels.so", gpu=H100)
+    (wrapper := tmp_path / "python").write_text(f'#!/bin/sh\nsleep 5 &\nexec "{env.python}" "$@"')
+    wrapper.chmod(0o755)
+    os.environ["MRCUDAPY_TIMEOUT"] = "4"
+    assert mr.GpuCode.of_package("pkg", python=wrapper).architectures == H100
+
+
 def test_a_package_is_judged_by_its_plugin(env):
     env.write("jax/__init__.py")
     env.install("jax", requires=['jax-plugin[libs]; extra == "cuda"'])
