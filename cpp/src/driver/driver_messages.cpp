@@ -17,6 +17,8 @@ struct Message {
     const char* remedy;
     /// Whether such a line can be about what failed, and is not stale or about another card.
     bool (*applies)(const Evidence&) = nullptr;
+    /// If it has one of its own.
+    std::optional<FindingId> id;
 };
 
 bool module_is_absent(const Evidence& seen) { return !seen.kernel_module_version; }
@@ -34,7 +36,7 @@ constexpr auto known_messages = std::to_array<Message>({
     {" Legacy drivers", "the installed driver no longer supports this card", nullptr,
      has_only_that_model},
     {"requires use of the NVIDIA open kernel", "this GPU works only with the open kernel module",
-     use_open_module},
+     use_open_module, nullptr, FindingId("closed_module")},
     {"is not supported by open|only ready for use on Data Center",
      "the open kernel module does not support this card", use_closed_module, has_only_that_model},
     {"installed in this system is not supported by the",
@@ -68,7 +70,7 @@ constexpr auto known_messages = std::to_array<Message>({
      "the nvidia_uvm module does not match the nvidia module",
      "Reboot if the driver was just upgraded. Otherwise rebuild its modules (`sudo dkms "
      "autoinstall`).",
-     uvm_is_absent},
+     uvm_is_absent, FindingId("uvm_missing")},
     {"RmInitAdapter failed", "the driver could not start the card",
      "Its codes do not single out a cause. In this order: switch the machine off and on; upgrade "
      "the driver, or try the other kind "
@@ -119,8 +121,8 @@ std::optional<Finding> logged_cause(const Evidence& evidence) {
     const auto& [kind, line] = *best;
     const Message& known = known_messages.at(kind);
     const std::string remedy = known.remedy != nullptr ? known.remedy : legacy_remedy(line);
-    return Finding{remedy == use_open_module ? std::string(FindingId("closed_module")) : "",
-                   Severity::error, known.cause, "the kernel log says: " + printable(line), remedy};
+    return Finding{known.id ? std::string(*known.id) : "", Severity::error, known.cause,
+                   "the kernel log says: " + printable(line), remedy};
 }
 
 }  // namespace mrcudapy::detail

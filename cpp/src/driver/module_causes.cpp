@@ -134,9 +134,7 @@ Cause no_device(const Evidence& seen) {
 Cause missing_uvm(const Evidence& seen) {
     if (seen.uvm_module_loaded != false && seen.uvm_node_present != false) return std::nullopt;
     const bool loaded = seen.uvm_module_loaded != false;
-    if (const Cause logged = logged_cause(seen);
-        logged && logged->cause.find("nvidia_uvm") != std::string::npos)
-        return cause("uvm_missing", logged->cause, logged->evidence, logged->remedy);
+    if (Cause logged = logged_cause(seen); logged && logged->id == "uvm_missing") return logged;
     return cause("uvm_missing",
                  loaded ? "/dev/nvidia-uvm is missing" : "the nvidia_uvm module is not loaded",
                  code_text(seen),

@@ -27,9 +27,7 @@ constexpr std::string_view entry_suffix = ".kernel";
 std::filesystem::path cache_path() {
     if (auto named = environment_variable("MRCUDAPY_CACHE_DIR").value_or(""); !named.empty())
         return named;
-    std::filesystem::path base = environment_variable("XDG_CACHE_HOME").value_or("");
-    if (base.is_relative()) base = home_folder() / ".cache";
-    return base.is_relative() ? "" : base / "mrcudapy";
+    return user_folder("XDG_CACHE_HOME", ".cache");
 }
 
 bool is_ours_alone(const Descriptor& file, struct stat& facts) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "code/fatbin.hpp"
 #include "context/context.hpp"
 #include "driver/cuda_error.hpp"
 #include "kernel/ptx_outline.hpp"
@@ -17,7 +18,7 @@
 namespace mrcudapy::detail {
 namespace {
 
-bool is_fatbin(std::string_view bytes) { return bytes.starts_with("\x50\xED\x55\xBA"); }
+bool is_fatbin(std::string_view bytes) { return bytes.starts_with(fatbin_magic); }
 
 /// CUDA is given no size, so it must never see a file that is cut short.
 GpuCode checked_code(const std::string& name, std::string_view bytes) {

@@ -92,9 +92,14 @@ std::optional<std::string> process_owner(int pid) {
     return user_name(folder.st_uid);
 }
 
-std::filesystem::path home_folder() {
-    const std::string named = environment_variable("HOME").value_or("");
-    return named.empty() ? account_entry(geteuid(), &passwd::pw_dir).value_or("") : named;
+std::filesystem::path user_folder(const char* variable, const char* usual) {
+    std::filesystem::path base = environment_variable(variable).value_or("");
+    if (base.is_relative()) {
+        base = environment_variable("HOME").value_or("");
+        if (base.empty()) base = account_entry(geteuid(), &passwd::pw_dir).value_or("");
+        base /= usual;
+    }
+    return base.is_relative() ? "" : base / "mrcudapy";
 }
 
 }  // namespace mrcudapy::detail

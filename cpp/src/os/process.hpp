@@ -45,7 +45,8 @@ std::vector<std::string> first_environment_of(const std::string& pid);
 std::string user_name(unsigned uid);
 std::optional<std::string> process_owner(int pid);
 
-/// HOME, or else the user's own entry. Empty if there is neither.
-std::filesystem::path home_folder();
+/// Ours in the folder that this XDG variable names, or else in `usual` under the user's home. Empty
+/// if there is neither.
+std::filesystem::path user_folder(const char* variable, const char* usual);
 
 }  // namespace mrcudapy::detail

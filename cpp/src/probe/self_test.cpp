@@ -110,7 +110,7 @@ void try_links(const std::vector<Testee>& testees, Seconds timeout, const Progre
             results[check.accessor]->peer_problems.push_back(
                 check.accessor == check.peer
                     ? problem
-                    : cat("to GPU ", *gpus[check.peer].ordinal, ", ", problem));
+                    : cat("to ", to_string(gpus[check.peer]), ", ", problem));
     }
 }
 

@@ -80,7 +80,7 @@ private:
             if (doomed) {
                 record(step, {problem.timed_out ? PeerVerdict::timed_out : PeerVerdict::failed},
                        started && alone
-                           ? cat("GPU ", *gpus_[gpu].ordinal, " fails by itself: ", problem.text)
+                           ? cat(to_string(gpus_[gpu]), " fails by itself: ", problem.text)
                            : problem.text,
                        started && !alone);
             }

@@ -86,14 +86,11 @@ std::optional<QuarantineEvent> read_event(const fs::path& path) {
 }
 
 std::vector<fs::path> state_paths() {
-    const auto variable = [](const char* name) -> fs::path {
-        return environment_variable(name).value_or("");
-    };
-    if (const fs::path named = variable("MRCUDAPY_STATE_DIR"); !named.empty()) return {named};
-    fs::path own = variable("XDG_STATE_HOME");
-    if (own.is_relative()) own = home_folder() / ".local/state";
-    if (own.is_relative()) return {"/var/lib/mrcudapy"};
-    return {"/var/lib/mrcudapy", own / "mrcudapy"};
+    if (const auto named = environment_variable("MRCUDAPY_STATE_DIR").value_or(""); !named.empty())
+        return {named};
+    std::vector<fs::path> paths{"/var/lib/mrcudapy", user_folder("XDG_STATE_HOME", ".local/state")};
+    std::erase(paths, fs::path());
+    return paths;
 }
 
 void require_absolute(const fs::path& folder) {

@@ -161,7 +161,7 @@ def test_a_bad_link_is_an_error_and_quarantines_neither_end(simulate):
     machine, diagnosis = diagnosis_after()
     (finding,) = (each for each in diagnosis.findings if each.severity is mr.Severity.ERROR)
     assert (finding.id, finding.gpu) == ("self_test_failed", machine.gpus[0].uuid)
-    assert "to GPU 2, kernel write: the bytes that arrived are wrong" in finding.evidence
+    assert "to GPU 2 (NVIDIA H100 80GB HBM3), kernel write: the bytes that" in finding.evidence
     assert [gpu.quarantine for gpu in mr.scan().gpus] == [None] * 3
 
 

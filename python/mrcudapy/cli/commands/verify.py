@@ -10,7 +10,7 @@ from mrcudapy._views.parts import heading, labelled, text
 from mrcudapy._views.words import counted
 from mrcudapy.cli.output import add_json, print_json
 from mrcudapy.cli.probing import add_force, verify_all
-from mrcudapy.cli.source import add_source, add_timeout, chosen_gpus, chosen_machine
+from mrcudapy.cli.source import add_source, add_timeout, answering, chosen_gpus, chosen_machine
 from mrcudapy.cli.terminal import console, show
 
 MARKS = {
@@ -105,8 +105,8 @@ def run(args: argparse.Namespace) -> int:
     machine = chosen_machine(args, lambda: scan(args.timeout))
     gpus = chosen_gpus(machine, args.gpus)
     if machine.live and not gpus:
-        why = machine.evidence.helper_problem or "`mrcudapy doctor` says why"
-        raise RuntimeError(f"there is no GPU to verify. {why[0].upper()}{why[1:]}")
+        answering(machine)
+        raise RuntimeError("there is no GPU to verify. `mrcudapy doctor` says why")
     if args.gpus and not machine.live:
         raise ValueError("a snapshot's verdicts are shown whole; name no GPU")
     if machine.live:
