@@ -7,7 +7,6 @@ each test needs a whole worker of its own.
 
 import contextlib
 import ctypes
-import gc
 import json
 import os
 import signal
@@ -158,7 +157,6 @@ class Worker:
             self.run(self.session.only)
         self.connection.send(not self.asked_about_gpus() and threading.active_count() == 1)
         on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        gc.freeze()  # Or each child's collections would copy all of the pages that it shares.
         with contextlib.suppress(EOFError, OSError):
             while True:
                 job = self.connection.recv()

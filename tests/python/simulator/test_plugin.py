@@ -91,6 +91,17 @@ def test_marked_tests_run_beside_unmarked_ones(project, options):
     assert all_passed(outcomes, 11)
 
 
+def test_the_collector_sees_what_was_imported(project):
+    """Hypothesis asks it who holds an object."""
+    code = """
+        import gc
+        holder = [[]]
+        @pytest.mark.machine("h100", "a100")
+        def test_it(): assert any(each is holder for each in gc.get_referrers(holder[0]))
+    """
+    assert all_passed(project(code)[0], 2)
+
+
 def test_every_ending_is_reported(project):
     outcomes, printed = project(
         """
