@@ -64,8 +64,10 @@ inline void register_errors() {
         } catch (const FileError& error) {
             const auto path = pybind11::reinterpret_steal<pybind11::object>(
                 PyUnicode_DecodeFSDefault(error.path1().c_str()));
-            PyErr_SetObject(PyExc_OSError,
-                            pybind11::make_tuple(error.code().value(), error.cause(), path).ptr());
+            // Made now, or Python 3.10 would match it as a bare OSError, and not as its subclass.
+            const pybind11::object instance =
+                pybind11::handle(PyExc_OSError)(error.code().value(), error.cause(), path);
+            PyErr_SetObject(pybind11::type::handle_of(instance).ptr(), instance.ptr());
         } catch (const std::filesystem::filesystem_error& error) {
             errno = error.code().value();
             PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
