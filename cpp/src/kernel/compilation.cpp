@@ -173,8 +173,8 @@ Compilation compile_all_that_can_be(const Compiler& compiler, const KernelSource
             return compile_names(compiler, source, needed, names, declarations);
         } catch (const CompileError& error) {
             const auto is_blamed = [&](const std::string& name) {
-                return name != needed &&
-                       error.log().find(cat("nv_mangled_name ", name, "\n")) != std::string::npos;
+                return name != needed && error.log().find(cat("name expression was: \" ", name,
+                                                              "\"\n")) != std::string::npos;
             };
             const auto is_spare = [&](const std::string& name) { return name != needed; };
             if (std::erase_if(names, is_blamed) > 0 || std::erase_if(names, is_spare) > 0) continue;
