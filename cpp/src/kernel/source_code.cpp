@@ -1,6 +1,7 @@
 #include "kernel/source_code.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>

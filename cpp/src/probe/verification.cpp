@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "base/text.hpp"
 #include "mrcudapy/selection.hpp"
