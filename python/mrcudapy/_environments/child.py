@@ -1,5 +1,6 @@
 """Runs the user's Python, with a deadline."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -28,3 +29,5 @@ def run_child(command: list[str], seconds: float) -> tuple[int, list[str], list[
         finally:
             if child.poll() is None:
                 os.killpg(child.pid, signal.SIGKILL)
+                with contextlib.suppress(subprocess.TimeoutExpired):  # The driver may hold it.
+                    child.wait(1)
