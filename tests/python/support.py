@@ -29,6 +29,9 @@ RATES = {
     "fp32": 2e8,
     "fp64": 1e8,
 }
+SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+# For a deadline that sound work must meet.
+SLOWNESS = 5 if SANITIZED else 1
 DEEP = ["--deep", "--duration", "0"]
 
 

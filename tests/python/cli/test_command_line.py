@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def rows_of(*command, **options):
 
 
 def test_the_installed_script_works_without_a_driver(driverless):
-    script = Path(sys.executable).with_name("mrcudapy")
+    script = shutil.which("mrcudapy")
     assert "No CUDA driver found" in subprocess.check_output([script], text=True)
 
 

@@ -1,6 +1,5 @@
 import gzip
 import json
-import os
 import random
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import pytest
 
 import mrcudapy as mr
 from mrcudapy import cluster
-from support import command_json, read_data, run_command, run_python
+from support import SANITIZED, command_json, read_data, run_command, run_python
 
 HEALTHY = mr.Machine.example("hgx_h100").to_json()
 RATES = {
@@ -341,7 +340,7 @@ def test_the_fleet_says_what_was_not_checked():
 
 
 def test_large_junk_gives_rows_within_2_gb(tmp_path):
-    if "asan" in os.environ.get("LD_PRELOAD", ""):
+    if SANITIZED:
         pytest.skip("ASan needs more address space")
     for number, item in enumerate(["{}", "[]", "0", '""']):
         (tmp_path / f"{number}.json").write_text(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -16,8 +17,9 @@ from mrcudapy.testing import inject
 from support import TESTS, tiny, wait_until
 
 ROOT = TESTS.parent
-BIN = Path(sys.executable).parent
+BIN = Path(shutil.which("mrcudapy") or sys.executable).parent
 SIMULATION = ["LD_LIBRARY_PATH", "MRCUDAPY_MACHINE", "MRCUDAPY_STATE_DIR", "MRCUDAPY_LOCK_DIR"]
+INSTRUMENTS = ["PYTHONPATH", "LD_PRELOAD", "ASAN_OPTIONS", "UBSAN_OPTIONS"]
 SCONTROL = """#!/bin/sh
 if [ "$1" = show ]; then cat "${0%/*}/node"; else echo "$@" >>"${0%/*}/told"; fi
 """
@@ -48,8 +50,10 @@ def install_scripts(folder, first_in_path=""):
     common = folder / "mrcudapy" / "common.sh"
     text = common.read_text().replace("/opt/mrcudapy/bin", f"{first_in_path}{BIN}")
     text = text.replace("/var/log/mrcudapy", f"{folder}/logs")
-    variables = [name for name in [*SIMULATION, "SLURM_CONF"] if name in os.environ]
-    common.write_text(text + "".join(f"export {name}={os.environ[name]}\n" for name in variables))
+    variables = [name for name in [*SIMULATION, *INSTRUMENTS, "SLURM_CONF"] if name in os.environ]
+    common.write_text(
+        text + "".join(f"export {name}={shlex.quote(os.environ[name])}\n" for name in variables)
+    )
 
 
 class Node:
@@ -122,7 +126,7 @@ def test_a_mistake_in_the_set_up_drains_nothing(node, mistake):
     assert node.run("health-check")[1] == ""
 
 
-@pytest.mark.parametrize("helper", [None, "#!/bin/sh\nkill -SEGV $$"])
+@pytest.mark.parametrize("helper", [None, "#!/bin/sh\nkill -KILL $$"])
 def test_a_broken_helper_drains_nothing(node, helper):
     library = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0])
     copy = shutil.copytree(library, node.folder / "lib", ignore=shutil.ignore_patterns("*-helper"))

@@ -15,7 +15,7 @@ import pytest
 
 import mrcudapy as mr
 from builds import built, container, gencode, image, library, program
-from support import pickled_copies, run_python
+from support import SANITIZED, pickled_copies, run_python
 
 BOTH = gencode("sm_80", "compute_80")
 
@@ -230,7 +230,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for name in ("big.fatbin", "big.whl"):
         assert mr.GpuCode.read(tmp_path / name).fit((9, 0)).runnable_units == 200_000
-    if "LD_PRELOAD" not in os.environ:  # A sanitizer keeps what is freed.
+    if not SANITIZED:  # A sanitizer keeps what is freed.
         assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 20 << 10
 
 

@@ -252,6 +252,19 @@ def test_a_python_that_leaves_a_process_behind_is_heard(env, tmp_path):
     assert mr.GpuCode.of_package("pkg", python=wrapper).architectures == H100
 
 
+def test_a_python_that_hangs_is_given_up(tmp_path):
+    (hanging := tmp_path / "python").write_text("#!/bin/sh\nsleep 60")
+    hanging.chmod(0o755)
+    os.environ["MRCUDAPY_TIMEOUT"] = "0.2"
+    with pytest.raises(ValueError, match=r"gave no answer in 0\.2 s"):
+        mr.GpuCode.of_package("pkg", python=hanging)
+
+
+def test_an_environment_with_no_cuda_says_so(env):
+    said = run_command("fits", "--python", env.python, "--example", "h100").stderr
+    assert f"no package of {env.python} uses CUDA" in said
+
+
 def test_a_package_is_judged_by_its_plugin(env):
     env.write("jax/__init__.py")
     env.install("jax", requires=['jax-plugin[libs]; extra == "cuda"'])
@@ -438,6 +451,7 @@ def test_the_commands(env, simulate):
     ("start", "words"),
     [("import time; time.sleep(60)", "not finished"), ("import os; os.abort()", "crashed")],
 )
+@pytest.mark.unsanitized
 def test_an_import_that_hangs_or_crashes(env, start, words):
     env.write("pkg.py", start)
     arguments = ["fits", "pkg", "--import", "--python", env.python, "--example", "h100"]

@@ -70,6 +70,7 @@ def test_an_extension_for_a_newer_glibc(env):
 
 
 # k2-fsa/k2 1045
+@pytest.mark.unsanitized
 def test_an_old_libstdcpp_that_torch_has_loaded(env):
     old = versioned(env.site / "torch/lib/libstdc++.so.6", "GLIBCXX_3.4")
     new = versioned(env.root.parent / "new/libstdc++.so.6", "GLIBCXX_3.4.30")
@@ -250,6 +251,7 @@ def test_a_bundled_cudnn_without_the_parts_that_it_opens(env, part):
 
 # OpenNMT/CTranslate2 1849
 @pytest.mark.parametrize(("glibc", "coverage"), [("2.40", "ALL"), ("2.41", "NONE")])
+@pytest.mark.unsanitized
 def test_a_library_that_asks_for_an_executable_stack(env, glibc, coverage):
     core = compile_library(env.site / "ct" / "libct.so", "", flags=["-Wl,-z,execstack"])
     env.extension("ct/_ext", core, gpu=H100, rpath="$ORIGIN")

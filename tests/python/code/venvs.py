@@ -12,6 +12,7 @@ from pathlib import Path
 
 import mrcudapy as mr
 from builds import container
+from support import SANITIZED
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 H100 = ["sm_90"]
@@ -101,6 +102,8 @@ class Venv:
 
     def run(self, code, first=":"):
         """The end of what the program says on stderr, or None if it works."""
+        if SANITIZED and "asan" in os.environ["LD_PRELOAD"]:  # It may be meant to crash.
+            first = f"unset LD_PRELOAD\n{first}"
         command = ["sh", "-c", f'{first}\nexec "$0" -B -c "$1"', self.python, code]
         done = subprocess.run(command, capture_output=True, text=True, cwd=self.root)
         return f"{done.stderr[-300:]} ({done.returncode})" if done.returncode else None

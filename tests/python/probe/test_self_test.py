@@ -10,6 +10,7 @@ from mrcudapy import cluster
 from support import (
     DEEP,
     SIMULATOR_DIR,
+    SLOWNESS,
     Driver,
     child_processes,
     command_json,
@@ -136,7 +137,7 @@ def test_what_it_could_not_watch_is_listed(simulate, call):
 def test_a_hang_an_error_or_a_crash_is_in_the_result(simulate, fault, words):
     # The first pass times 2 copies and 5 sweeps, so this is in the second.
     simulate("hgx_h100", gpus=tiny(), faults=[{"call": "cudaEventElapsedTime", "nth": 8, **fault}])
-    result = mr.self_test(mr.scan().visible[0], 60, timeout=3)
+    result = mr.self_test(mr.scan().visible[0], 60, timeout=3 * SLOWNESS)
     assert (result.ok, result.passes, child_processes()) == (False, 1, [])
     assert re.search(words, result.error)
 
@@ -204,7 +205,8 @@ def test_the_doctor_tests_every_gpu_and_names_the_bad_one(simulate):
     gpus[1]["stuck_bit"] = STUCK
     simulate("hgx_h100", gpus=gpus)
     done = run_command("doctor", *DEEP, status=1, COLUMNS="160")
-    assert done.stderr == "Testing 3 GPUs\nmrcudapy: GPU 1 is now quarantined\n"
+    said = [line for line in done.stderr.splitlines() if not line.endswith("%")]
+    assert said == ["Testing 3 GPUs", "mrcudapy: GPU 1 is now quarantined"]
     assert re.search(
         r"GPU 1 .* failed its self-test .*\nevidence +memory at 0x\w+ gave", done.stdout
     )

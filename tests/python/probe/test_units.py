@@ -10,7 +10,7 @@ from planting import INSTRUCTIONS
 import mrcudapy as mr
 from mrcudapy import cluster
 from mrcudapy.testing import inject
-from support import DEEP, child_processes, command_json, run_command, tiny
+from support import DEEP, SLOWNESS, child_processes, command_json, run_command, tiny
 
 
 def run_once(**options):
@@ -150,7 +150,7 @@ def test_no_gpu_takes_full_load_before_the_slowest_is_ready(simulate):
 def test_a_gpu_that_hangs_does_not_stop_the_others(simulate):
     fault = {"kind": "upload", "from": 1, "to": 1, "effect": "hang"}
     simulate("hgx_h100", gpus=tiny(3), link_faults=[fault])
-    results = mr.self_test_all(None, 0, timeout=3)
+    results = mr.self_test_all(None, 0, timeout=3 * SLOWNESS)
     assert [(each.ok, each.faulty) for each in results] == [(1, 0), (0, 1), (1, 0)]
     assert (results[0].peers, child_processes()) == ([results[2].uuid], [])
 

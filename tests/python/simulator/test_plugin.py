@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import SIMULATOR_DIR, TESTS, wait_until
+from support import PACKAGE, SIMULATOR_DIR, TESTS, wait_until
 
 pytestmark = pytest.mark.skipif(SIMULATOR_DIR is not None, reason="starts from the real library")
 PRELUDE = "import os, pytest, mrcudapy as mr\nfrom mrcudapy import testing\n"
@@ -407,7 +407,7 @@ def test_an_old_pytest_does_not_notice_us(project):
         def test_ours(): pass
     """
     options = ["-p", "pytest_mrcudapy", "--assert=plain"]
-    variables = {"PYTHONPATH": str(old), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    variables = {"PYTHONPATH": f"{old}:{PACKAGE.parent}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     outcomes, _ = project(code, *options, prelude="import pytest\n", **variables)
     assert "needs pytest 8" in outcomes.pop("test_ours")
     assert all_passed(outcomes, 2)

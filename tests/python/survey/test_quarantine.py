@@ -15,6 +15,7 @@ import pytest
 import mrcudapy as mr
 from support import (
     DEEP,
+    SLOWNESS,
     TESTS,
     child_processes,
     command_json,
@@ -129,7 +130,7 @@ def test_only_a_fault_of_the_gpu_quarantines(simulate, state_folder, change, fau
     simulate("hgx_h100", gpus=tiny())
     card = record()
     simulate("hgx_h100", gpus=tiny(**change), faults=[fault] * bool(fault))
-    result = mr.self_test(card, 0, timeout=3)
+    result = mr.self_test(card, 0, timeout=3 * SLOWNESS)
     assert (result.ok, result.faulty) == (False, quarantined)
     assert any(state_folder.iterdir()) == quarantined
 
@@ -154,12 +155,11 @@ def test_time_spent_suspended_is_no_hang(simulate):
         if not suspensions:
             os.kill(helper := child_processes()[0], signal.SIGSTOP)
             me = os.getpid()
-            script = (
-                f"sleep 0.3; kill -STOP {me}; sleep 3; kill -CONT {me}; sleep 0.2; kill -CONT $0"
-            )
+            pause = f"kill -STOP {me}; sleep {3 * SLOWNESS}; kill -CONT {me}"
+            script = f"sleep 0.3; {pause}; sleep 0.2; kill -CONT $0"
             suspensions.append(subprocess.Popen(["sh", "-c", script, str(helper)]))
 
-    assert mr.self_test(0, 0.5, timeout=2.5, progress=suspend_soon).ok
+    assert mr.self_test(0, 0.5, timeout=2.5 * SLOWNESS, progress=suspend_soon).ok
     suspensions[0].wait()
 
 

@@ -53,6 +53,7 @@ def test_the_error_for_an_int_pointer_gives_the_step(gpu):
         np.count_nonzero,
     ],
 )
+@pytest.mark.filterwarnings("ignore:elementwise comparison failed")  # NumPy 1.23, on its way to us
 def test_no_answer_is_made_up(gpu, ask):
     with pytest.raises(TypeError, match="download"):
         ask(mr.upload([0, 0]))

@@ -79,6 +79,7 @@ def test_streams_descriptors_and_the_status_pass_through(machine, command, tmp_p
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV, signal.SIGINT, signal.SIGPIPE])
+@pytest.mark.unsanitized
 def test_it_dies_as_the_job_did(machine, number, tmp_path):
     job = ["sh", "-c", f"ulimit -c 0; kill -{number} $$"]
     assert run_command("watch", "--report", tmp_path / "r", "--", *job, status=-number).stderr == ""
@@ -126,6 +127,18 @@ def test_it_sums_up_what_held_the_job_back(simulate):
     simulate("hgx_h100", gpus=tiny(status={"throttling": 0x20}))
     (line,) = run_command("watch", "--", "sleep", "0.5").stderr.splitlines()
     assert line.startswith("mrcudapy: GPU 0 (NVIDIA H100 80GB HBM3) was held back by heat for ")
+
+
+def test_a_report_that_cannot_be_saved_keeps_the_jobs_status(machine, tmp_path):
+    (folder := tmp_path / "gone").mkdir()
+    job = ["sh", "-c", f"rm -r {folder}; exit 3"]
+    said = run_command("watch", "--report", folder / "r", "--", *job, status=3).stderr
+    assert "the report was not saved" in said
+
+
+def test_it_says_when_a_job_that_succeeded_was_not_watched(simulate):
+    simulate("no_driver")
+    assert "faults may have been missed" in run_command("watch", "--", "true").stderr
 
 
 def test_without_stop_on_fault_the_job_goes_on(machine):
