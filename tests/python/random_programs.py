@@ -170,7 +170,7 @@ class Actor:
                 stack.enter_context(library.use(stream))
             action(*pair, self.rng.choice(self.libraries))
 
-    def run(self, count):
+    def run(self, count, graphs):
         weights = {
             self.launch: 16,
             self.export: 10,
@@ -182,8 +182,8 @@ class Actor:
             self.download: 2,
             self.upload: 2,
             self.replace: 2,
-            self.share_with_a_stranger: 1,
-            self.graph: 0.5,
+            self.share_with_a_stranger: self.stranger is not None,
+            self.graph: 0.5 * graphs,
         }
         for action in self.rng.choices(list(weights), weights.values(), k=count):
             self.act(action)
@@ -197,13 +197,13 @@ class Actor:
         second.renew(whole[SPACING : SPACING + 1], 0)
 
 
-def stale_reads(seed, libraries, stranger, count, threads=4, cycles=(0,)):
+def stale_reads(seed, libraries, stranger, count, threads=4, cycles=(0,), graphs=True):
     """Run `count` hand-offs, and return each read that differed from the model."""
     whole = mr.upload(np.zeros(6 * SPACING, "i4"))
     cells = [Cell(whole[start : start + 1]) for start in range(0, whole.size, SPACING)]
     actors = [Actor(f"{seed} {n}", cells, libraries, stranger, cycles) for n in range(threads)]
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda actor: actor.run(count // threads), actors))
+        list(pool.map(lambda actor: actor.run(count // threads, graphs), actors))
     for cell in cells:
         actors[0].check("the end", value_of(cell.array), cell.value)
     libraries[0].finish()

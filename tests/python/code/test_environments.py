@@ -234,7 +234,7 @@ def test_an_extension_for_another_python(env):
 
 @pytest.mark.parametrize("bundled", ["libcublas.so.12", "libnvshmem_host.so.3"])
 def test_nvidias_bundled_library_does_not_hide_that_the_kernels_fail(env, bundled):
-    gone = env.library("elsewhere/libnccl.so.2")
+    gone = env.library("elsewhere/libnccl.so.97")
     env.new = []
     env.library(f"pkg/{bundled}", gpu=H100)
     env.library("pkg/libkernels.so", gone, gpu=H100)

@@ -397,13 +397,14 @@ def test_random_programs_in_a_random_order(simulate, machine, seed):
 
 
 @pytest.mark.parametrize("limit", [None, 64 << 10])
-def test_ten_thousand_random_hand_offs(real_gpu, limit):
+@pytest.mark.parametrize("graphs", [True, False], ids=["graphs", "jax"])
+def test_ten_thousand_random_hand_offs(real_gpu, limit, graphs):
+    """A thread of JAX's polls its streams, which no capture in the global mode allows."""
     for name in [*LIBRARIES, "jax"]:
         pytest.importorskip(name)
     libraries = [warmed_up(make()) for make in LIBRARIES.values()]
     mr.set_memory_cache_limit(limit)
     cycles = (0, MILLISECOND // 20, MILLISECOND)
     mr.set_pinned_memory_limit(limit)
-    assert (
-        stale_reads(os.environ.get("SEED", 0), libraries, Stranger(), 10_000, cycles=cycles) == []
-    )
+    seed, stranger = os.environ.get("SEED", 0), None if graphs else Stranger()
+    assert stale_reads(seed, libraries, stranger, 10_000, cycles=cycles, graphs=graphs) == []
