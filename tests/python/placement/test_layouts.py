@@ -71,12 +71,8 @@ def test_an_exclusive_gpu_without_mps_is_held(simulate):
         mr.lease()
 
 
-@pytest.mark.parametrize(
-    ("processes", "cached_kib", "idle"),
-    [([], None, True), ([7], None, False), ([], 3 << 20, True), ([], 1 << 20, False)],
-)
-def test_cached_pages_do_not_make_a_grace_gpu_busy(simulate, processes, cached_kib, idle):
-    changes, files = {"processes": processes}, {}
+def simulate_grace(simulate, cached_kib, **changes):
+    files = {}
     if cached_kib:
         changes["memory_numa"] = 1
         files["/sys/devices/system/node/node1/meminfo"] = (
@@ -85,20 +81,20 @@ def test_cached_pages_do_not_make_a_grace_gpu_busy(simulate, processes, cached_k
     simulate(
         "gh200_cached_pages", gpus=changed_gpus("gh200_cached_pages", {0: changes}), files=files
     )
+
+
+@pytest.mark.parametrize(
+    ("processes", "cached_kib", "idle"),
+    [([], None, True), ([7], None, False), ([], 3 << 20, True), ([], 1 << 20, False)],
+)
+def test_cached_pages_do_not_make_a_grace_gpu_busy(simulate, processes, cached_kib, idle):
+    simulate_grace(simulate, cached_kib, processes=processes)
     assert bool(mr.check(mr.scan().gpus[0], mr.Requirements(idle=True))) == idle
 
 
-@pytest.mark.parametrize(("cached_gib", "jobs"), [(None, 0), (69, 0), (1, 1)])
+@pytest.mark.parametrize(("cached_gib", "jobs"), [(0, 0), (69, 0), (1, 1)])
 def test_the_queue_does_not_take_cached_pages_for_a_job(simulate, cached_gib, jobs):
-    changes, files = {"processes": [], "used_memory": 70 * GIB}, {}
-    if cached_gib:
-        changes["memory_numa"] = 1
-        files["/sys/devices/system/node/node1/meminfo"] = (
-            f"Node 1 MemTotal:  99614720 kB\nNode 1 FilePages:   {cached_gib << 20} kB\n"
-        )
-    simulate(
-        "gh200_cached_pages", gpus=changed_gpus("gh200_cached_pages", {0: changes}), files=files
-    )
+    simulate_grace(simulate, cached_gib << 20, processes=[], used_memory=70 * GIB)
     assert len(command_json("queue")["others"]) == jobs
 
 
