@@ -155,11 +155,11 @@ def test_time_spent_suspended_is_no_hang(simulate):
         if not suspensions:
             os.kill(helper := child_processes()[0], signal.SIGSTOP)
             me = os.getpid()
-            pause = f"kill -STOP {me}; sleep {3 * SLOWNESS}; kill -CONT {me}"
+            pause = f"kill -STOP {me}; sleep {6 * SLOWNESS}; kill -CONT {me}"
             script = f"sleep 0.3; {pause}; sleep 0.2; kill -CONT $0"
             suspensions.append(subprocess.Popen(["sh", "-c", script, str(helper)]))
 
-    assert mr.self_test(0, 0.5, timeout=2.5 * SLOWNESS, progress=suspend_soon).ok
+    assert mr.self_test(0, 0.5, timeout=5.5 * SLOWNESS, progress=suspend_soon).ok
     suspensions[0].wait()
 
 
