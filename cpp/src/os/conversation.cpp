@@ -84,7 +84,11 @@ std::vector<std::string> environment_for(const HelperRequest& request) {
 /// Returns an errno value.
 int spawn(pid_t& pid, const std::string& program, const HelperRequest& request, int output) {
     std::vector<std::string> arguments{program, std::string(library_version()), cat(getpid()),
-                                       request.job, request.argument};
+                                       request.job};
+    // Linux takes at most 128 KiB in one word.
+    constexpr std::size_t piece = 100'000;
+    for (std::size_t at = 0; at <= request.argument.size(); at += piece)
+        arguments.push_back(request.argument.substr(at, piece));
     std::vector<std::string> variables = environment_for(request);
     const std::vector<char*> argv = pointers(arguments);
     const std::vector<char*> envp = pointers(variables);

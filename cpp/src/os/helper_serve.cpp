@@ -49,7 +49,7 @@ std::optional<char> word_from_caller() {
 }
 
 int serve_helper(std::span<char*> arguments, std::span<const HelperJob> jobs) {
-    if (arguments.size() != 5) {
+    if (arguments.size() < 5) {
         write_all(STDERR_FILENO, "mrcudapy starts this program itself. Try `mrcudapy doctor`.\n");
         return 2;
     }
@@ -62,7 +62,9 @@ int serve_helper(std::span<char*> arguments, std::span<const HelperJob> jobs) {
         if (arguments[1] != library_version() || job == jobs.end()) {
             throw std::runtime_error("mrcudapy was upgraded while this program ran; restart it");
         }
-        job->serve(arguments[4], send);
+        std::string argument;
+        for (const char* piece : arguments.subspan(4)) argument += piece;
+        job->serve(argument, send);
         send(".");
     } catch (const std::exception& error) {
         std::string message = error.what();

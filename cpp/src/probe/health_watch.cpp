@@ -109,8 +109,9 @@ HealthWatch::HealthWatch(const std::vector<Gpu>& gpus) {
         if (card.handle == nullptr) continue;
         card.own_handle = nvml_handle(gpu.uuid);
         const auto twin = std::ranges::find(cards_, card.handle, &Card::handle);
-        if (twin->seen.events ||
-            (started == NVML_SUCCESS && register_events(card.handle, events_) == NVML_SUCCESS)) {
+        card.is_heard = twin->is_heard || (started == NVML_SUCCESS &&
+                                           register_events(card.handle, events_) == NVML_SUCCESS);
+        if (card.is_heard) {
             card.seen.events.emplace();
             health.xids.emplace();
         }
@@ -129,7 +130,7 @@ void HealthWatch::resume(Seconds start, std::span<const WatchedGpu> seen,
         Card& card = cards_[i];
         card.seen = seen[i];
         card.first_energy = first_energies[i];
-        card.gpu.health->xids.reset();
+        if (card.is_heard && !card.seen.events) card.seen.events.emplace();
         if (!card.seen.events) continue;
         auto& xids = card.gpu.health->xids.emplace();
         for (const GpuEvent& event : *card.seen.events) {
@@ -143,8 +144,7 @@ bool HealthWatch::note(Card& card, const nvmlEventData_t& event) const {
                                          [](const auto& each) { return each.first; });
     const bool is_anothers = card.gpu.gpu_instance_id && event.gpuInstanceId != no_instance &&
                              std::cmp_not_equal(event.gpuInstanceId, *card.gpu.gpu_instance_id);
-    if (card.handle != event.device || !card.seen.events || kind == event_kinds.end() ||
-        is_anothers)
+    if (card.handle != event.device || !card.is_heard || kind == event_kinds.end() || is_anothers)
         return false;
     const bool is_xid = event.eventType == nvmlEventTypeXidCriticalError;
     // 999 is the driver's own number for one that it does not know.

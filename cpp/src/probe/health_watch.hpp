@@ -23,6 +23,8 @@ public:
         /// Of the whole card, and of the slice if it is one. Null if NVML does not know it.
         nvmlDevice_t handle = nullptr;
         nvmlDevice_t own_handle = nullptr;
+        /// Whether the driver gives this helper its events.
+        bool is_heard = false;
         /// Its totals when the watch began.
         GpuHealth first;
         std::optional<std::uint64_t> first_energy;

@@ -37,7 +37,7 @@ namespace {
 
 constexpr int most_restarts = 3;
 
-/// Only what the helper needs, because an argument's length is limited.
+/// Only what the helper needs, because a command's length is limited.
 WatchOrder order_for(const std::vector<Gpu>& gpus) {
     WatchOrder order;
     for (Gpu gpu : gpus) {

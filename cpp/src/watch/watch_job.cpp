@@ -103,7 +103,7 @@ private:
     }
 
     std::optional<std::string> why_unheard(const HealthWatch::Card& card) const {
-        if (!card.seen.events) return "the driver does not give its events";
+        if (!card.is_heard) return "the driver does not give its events";
         if (health.is_deaf()) return "the driver failed to give its events";
         if (card.gpu.parent_uuid && geteuid() != 0)
             return "only root gets the events of a MIG slice";

@@ -153,6 +153,40 @@ def test_the_report_goes_on_where_a_killed_helper_left_it(simulate):
     assert found(report) == found(before) != []
 
 
+def replace_helper(watching):
+    before = watching.report.seconds
+    [helper] = child_processes()
+    os.kill(helper, signal.SIGKILL)
+    wait_until(lambda: watching.report.seconds != before)
+
+
+def test_a_new_helper_hears_though_the_last_one_could_not(simulate):
+    simulate("hgx_h100", gpus=tiny(nvml={"nvmlDeviceRegisterEvents": 3}))
+    with mr.watch() as watching:
+        simulate("hgx_h100", gpus=tiny(status={"new_xids": [31]}))
+        replace_helper(watching)
+    assert [event.xid.code for event in watching.report.gpus[0].events or []] == [31]
+
+
+def test_a_new_helper_that_cannot_hear_says_so_and_keeps_what_was_heard(simulate):
+    simulate("hgx_h100", gpus=tiny(status={"new_xids": [31]}))
+    with mr.watch() as watching:
+        wait_until(lambda: watching.report.gpus[0].events)
+        simulate("hgx_h100", gpus=tiny(nvml={"nvmlDeviceRegisterEvents": 3}))
+        replace_helper(watching)
+    assert [event.xid.code for event in watching.report.gpus[0].events] == [31]
+    assert "the driver does not give its events" in [e.reason for e in watching.report.unchecked]
+
+
+def test_a_long_report_reaches_a_new_helper(simulate):
+    codes = list(range(200, 400))
+    simulate("hgx_h100", gpus=tiny(8, status={"new_xids": codes}))
+    with mr.watch() as watching:
+        wait_until(lambda: all(len(gpu.events) == len(codes) for gpu in watching.report.gpus))
+        replace_helper(watching)
+    assert {event.count for gpu in watching.report.gpus for event in gpu.events} == {2}
+
+
 def test_a_new_ecc_error_counts_beside_old_ones(simulate):
     simulate("hgx_h100", gpus=tiny(status={"ecc_uncorrected": 1}))
     assert report_of(lambda: inject(ecc_errors=[0])).blame is Blame.HARDWARE
