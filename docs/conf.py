@@ -43,7 +43,7 @@ TASKS = {
         CodeImage Linkage""",
     "Choose and share GPUs": """Requirements check Verdict select lease Lease lease_holders
         LeaseHolder lease_waiters LeaseWaiter bind_rank visible_devices_value
-        visible_devices_indices drawbacks unleased_processes""",
+        visible_devices_indices drawbacks unleased_processes unleased_memory""",
     "Move data": """upload download DeviceArray CudaArray pinned_empty CudaStream StreamLike
         memory_cache_info MemoryCacheInfo release_cached_memory set_memory_cache_limit
         set_pinned_memory_limit""",

@@ -255,6 +255,7 @@ __all__ = [
     "set_memory_cache_limit",
     "set_options",
     "set_pinned_memory_limit",
+    "unleased_memory",
     "unleased_processes",
     "upload",
     "verify_peers",
@@ -5547,6 +5548,15 @@ def set_pinned_memory_limit(nbytes: int | None) -> None:
     Args:
         nbytes: The limit. None restores the default, which is half of the memory that this
             process may use."""
+
+def unleased_memory(gpu: DeviceLike) -> int:
+    """The bytes in use that the driver lists under no lease, nor this process. Cost: survey.
+
+    It includes the jobs of other containers, whose processes cannot be seen. It is 0 where the driver
+    does not tell.
+
+    Args:
+        gpu: A live `Gpu`, or any other name of a device."""
 
 def unleased_processes(gpu: DeviceLike) -> list[GpuProcess]:
     """The other processes that use a GPU without a lease. Cost: survey.

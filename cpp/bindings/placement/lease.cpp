@@ -133,6 +133,16 @@ Raises:
 
 Args:
     gpu: A live `Gpu`, or any other name of a device.)");
+    module.def(
+        "unleased_memory", [](const DeviceLike& gpu) { return unleased_memory(gpu.record()); },
+        "gpu"_a, Released(),
+        R"(The bytes in use that the driver lists under no lease, nor this process. Cost: survey.
+
+It includes the jobs of other containers, whose processes cannot be seen. It is 0 where the driver
+does not tell.
+
+Args:
+    gpu: A live `Gpu`, or any other name of a device.)");
 }
 
 }  // namespace mrcudapy::bindings

@@ -85,6 +85,10 @@ MRCUDAPY_API std::vector<LeaseHolder> lease_holders(const Gpu& gpu);
 /// SnapshotError unless it is live. Cost: survey.
 MRCUDAPY_API std::vector<GpuProcess> unleased_processes(const Gpu& gpu);
 
+/// The bytes in use that the driver does not list under a lease or under this process. It is 0
+/// where the driver does not tell. Throws SnapshotError unless the GPU is live. Cost: survey.
+MRCUDAPY_API std::uint64_t unleased_memory(const Gpu& gpu);
+
 /// A request in the queue. Its fields are as LeaseHolder's.
 struct LeaseWaiter {
     int pid = 0;

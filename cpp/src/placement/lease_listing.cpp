@@ -29,6 +29,12 @@ void fill(Job& job, const LockFolder& folder, Mark mark, int pid, const LeaseNot
     job.request = note->request;
 }
 
+MemoryUse use_now(const Gpu& gpu) {
+    require_live(gpu, "find who uses");
+    const LockFolder folder;
+    return memory_use(gpu, &folder);
+}
+
 }  // namespace
 
 std::vector<LeaseHolder> lease_holders(const Gpu& gpu) {
@@ -45,11 +51,9 @@ std::vector<LeaseHolder> lease_holders(const Gpu& gpu) {
     return holders;
 }
 
-std::vector<GpuProcess> unleased_processes(const Gpu& gpu) {
-    require_live(gpu, "find who uses");
-    const LockFolder folder;
-    return memory_use(gpu, &folder).strangers;
-}
+std::vector<GpuProcess> unleased_processes(const Gpu& gpu) { return use_now(gpu).strangers; }
+
+std::uint64_t unleased_memory(const Gpu& gpu) { return use_now(gpu).unleased; }
 
 std::vector<LeaseWaiter> lease_waiters(const Machine& machine) {
     if (!machine.live)

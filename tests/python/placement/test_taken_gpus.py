@@ -127,6 +127,7 @@ def test_a_gpu_that_another_job_has_mostly_filled_is_waited_for(simulate):
         assert "uses 71.3 GiB" in str(in_fork(lambda: mr.lease(share=2)))
     assert "4000000" in run_command("queue").stdout
     assert [job["pid"] for job in command_json("queue")["others"]] == [4_000_000]
+    assert mr.unleased_memory(0) / GIB == pytest.approx(71.3, abs=0.05)
 
 
 def test_a_process_does_not_wait_for_its_own_memory(gpu):

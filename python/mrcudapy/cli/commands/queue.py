@@ -11,11 +11,10 @@ from mrcudapy import (
     LeaseHolder,
     LeaseWaiter,
     Machine,
-    Requirements,
-    check,
     lease_holders,
     lease_waiters,
     scan,
+    unleased_memory,
     unleased_processes,
 )
 from mrcudapy._views.parts import heading, table, text
@@ -59,10 +58,9 @@ def others_on(machine: Machine, leased: Collection[str]) -> list[dict[str, Any]]
     found: list[dict[str, Any]] = []
     for gpu in machine.gpus:
         jobs = [job.to_dict() for job in unleased_processes(gpu)]
-        used = (gpu.total_memory or 0) - (gpu.free_memory or 0) - (gpu.cached_memory or 0)
+        used = unleased_memory(gpu)
         unseen = not gpu.processes and not gpu.mig_enabled and gpu.uuid not in leased
-        is_filled = gpu.free_memory_source == "NVML" and used > (gpu.total_memory or 0) / 2
-        if unseen and is_filled and not check(gpu, Requirements(idle=True, healthy=False)):
+        if unseen and used > (gpu.total_memory or 0) / 2:
             jobs = [{"pid": None, "name": None, "used_memory": used}]
         found += [job | {"uuids": [gpu.uuid]} for job in jobs]
     return found
