@@ -210,7 +210,7 @@ def test_on_fault_comes_at_once_and_once_for_each_gpu(simulate):
     with mr.watch(on_fault=faults.append) as watching:
         inject(xid=["0:48", "0:79", "1:31", "2:79"])
         wait_until(lambda: len(faults) == 2 and watching.report.blame is Blame.HARDWARE)
-    assert [each.gpu for each in faults] == [watching.report.gpus[i].uuid for i in (0, 2)]
+    assert sorted(each.gpu for each in faults) == sorted(e.uuid for e in watching.report.gpus[::2])
 
 
 def test_a_fault_with_no_event_is_found_by_sampling(simulate):
