@@ -35,7 +35,8 @@ using namespace detail;
 
 namespace {
 
-constexpr int most_restarts = 3;
+/// Between the starts of two helpers, in case each one crashes.
+constexpr std::chrono::seconds restart_interval{1};
 
 /// Only what the helper needs, because a command's length is limited.
 WatchOrder order_for(const std::vector<Gpu>& gpus) {
@@ -127,6 +128,7 @@ public:
         if (final_) return *final_;
         outcome_ = failed ? job_failed : job_succeeded;
         if (helper_ != nullptr) helper_->say(*outcome_);
+        changed_.notify_all();
         lock.unlock();
         const bool answered = wait_for(Deadline(timeout_), [] { return false; });
         lock.lock();
@@ -144,6 +146,7 @@ public:
         std::unique_lock lock(mutex_);
         abandoned_ = true;
         if (helper_ != nullptr) helper_->hang_up();
+        changed_.notify_all();
         if (calling_back != this) changed_.wait(lock, [this] { return ended_ && calls_ == 0; });
     }
 
@@ -179,11 +182,15 @@ private:
         pthread_setname_np(pthread_self(), "mrcudapy-watch");
         std::unique_lock lock(mutex_, std::defer_lock);
         // A new helper has missed some events, but it finds the faults that they left.
-        for (int restarts = 0;; ++restarts) {
+        for (bool is_last = false;;) {
+            const auto next_start = std::chrono::steady_clock::now() + restart_interval;
             const auto problem = converse({"watch", to_line(order), Seconds::max()});
             lock.lock();
             if (problem && !abandoned_) unheard_ = problem;
-            if (!problem || abandoned_ || !listening_ || restarts == most_restarts) break;
+            if (!problem || !listening_ || is_last) break;
+            changed_.wait_until(lock, next_start, [this] { return outcome_ || abandoned_; });
+            if (abandoned_) break;
+            is_last = outcome_.has_value();
             order.earlier = seen_;
             lock.unlock();
         }

@@ -160,6 +160,31 @@ def replace_helper(watching):
     wait_until(lambda: watching.report.seconds != before)
 
 
+def test_a_watch_outlasts_any_number_of_its_helpers(simulate):
+    simulate("hgx_h100", gpus=tiny())
+    with mr.watch() as watching:
+        for _ in range(5):
+            replace_helper(watching)
+        inject(lost=[0])
+    assert watching.report.blame is Blame.HARDWARE
+
+
+def test_helpers_that_keep_crashing_start_once_a_second(simulate):
+    slow_start = {"call": "nvmlEventSetCreate", "sleep": 0.1}
+    simulate(
+        "hgx_h100", gpus=tiny(), faults=[slow_start, {"call": "nvmlEventSetWait_v2", "signal": 9}]
+    )
+    helpers, start = set(), time.monotonic()
+    with mr.watch() as watching:
+        while time.monotonic() < start + 1.5:
+            helpers.update(child_processes())
+        most = time.monotonic() - start + 1
+    assert len(helpers) <= most
+    assert [each.reason for each in watching.report.unchecked] == [
+        "the helper crashed with signal 9"
+    ]
+
+
 def test_a_new_helper_hears_though_the_last_one_could_not(simulate):
     simulate("hgx_h100", gpus=tiny(nvml={"nvmlDeviceRegisterEvents": 3}))
     with mr.watch() as watching:
