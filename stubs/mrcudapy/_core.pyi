@@ -5556,13 +5556,19 @@ def unleased_memory(gpu: DeviceLike) -> int:
     does not tell.
 
     Args:
-        gpu: A live `Gpu`, or any other name of a device."""
+        gpu: A live `Gpu`, or any other name of a device.
+
+    Raises:
+        OSError: If the lock folder cannot be opened."""
 
 def unleased_processes(gpu: DeviceLike) -> list[GpuProcess]:
     """The other processes that use a GPU without a lease. Cost: survey.
 
     Args:
-        gpu: A live `Gpu`, or any other name of a device."""
+        gpu: A live `Gpu`, or any other name of a device.
+
+    Raises:
+        OSError: If the lock folder cannot be opened."""
 
 @typing.overload
 def upload(

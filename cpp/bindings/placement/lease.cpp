@@ -132,7 +132,10 @@ Raises:
         R"(The other processes that use a GPU without a lease. Cost: survey.
 
 Args:
-    gpu: A live `Gpu`, or any other name of a device.)");
+    gpu: A live `Gpu`, or any other name of a device.
+
+Raises:
+    OSError: If the lock folder cannot be opened.)");
     module.def(
         "unleased_memory", [](const DeviceLike& gpu) { return unleased_memory(gpu.record()); },
         "gpu"_a, Released(),
@@ -142,7 +145,10 @@ It includes the jobs of other containers, whose processes cannot be seen. It is 
 does not tell.
 
 Args:
-    gpu: A live `Gpu`, or any other name of a device.)");
+    gpu: A live `Gpu`, or any other name of a device.
+
+Raises:
+    OSError: If the lock folder cannot be opened.)");
 }
 
 }  // namespace mrcudapy::bindings

@@ -130,6 +130,16 @@ def test_a_gpu_that_another_job_has_mostly_filled_is_waited_for(simulate):
     assert mr.unleased_memory(0) / GIB == pytest.approx(71.3, abs=0.05)
 
 
+def test_the_queue_does_not_call_a_lost_gpu_free(simulate):
+    simulate("h100")
+    with mr.lease():
+        testing.inject(lost=[0])
+        said = " ".join(run_command("queue").stdout.split())
+        assert [gpu["position"] for gpu in command_json("queue")["failed"]] == [0]
+    assert "Nobody holds a GPU," not in said
+    assert "The GPU in place 0 does not answer, so its jobs cannot be listed" in said
+
+
 def test_a_process_does_not_wait_for_its_own_memory(gpu):
     array = mr.DeviceArray.empty(mr.Device(0).total_memory // 10 * 6, "u1")
     assert mr.lease(mr.Requirements("all")).devices[0] == array.device

@@ -22,6 +22,7 @@ from mrcudapy._views.words import duration, ranges, size
 from mrcudapy.cli.output import add_json, print_json
 from mrcudapy.cli.source import add_timeout, answering
 from mrcudapy.cli.terminal import console, show
+from mrcudapy.cluster.profile import dead_gpus
 
 WORDS_OF_RUN = re.compile(r"^(\S+ ){0,2}\S*mrcudapy run (.*? )?-- ")
 OTHER_COLUMNS = 50
@@ -79,15 +80,20 @@ def run(args: argparse.Namespace) -> int:
     machine = answering(scan(args.timeout))
     leases, waiters = leases_on(machine), lease_waiters(machine)
     others = others_on(machine, [uuid for _, uuids in leases for uuid in uuids])
+    failed = dead_gpus(machine)
     if args.json:
         holders = [{**job.to_dict(), "uuids": uuids, "age_s": job.age_s} for job, uuids in leases]
         waiting = [{**job.to_dict(), "age_s": job.age_s} for job in waiters]
-        print_json({"holders": holders, "waiters": waiting, "others": others}, machine)
+        jobs = {"holders": holders, "waiters": waiting, "others": others}
+        print_json(jobs | {"failed": [gpu.to_dict() for gpu in failed]}, machine)
         return 0
     if machine.simulated:
         show(heading(machine))
+    for gpu in failed:
+        said = f"The GPU in place {gpu.position} does not answer, so its jobs cannot be listed."
+        show(text(said, "yellow"))
     if not leases and not waiters and not others:
-        show(text("Nobody holds a GPU, and nobody is waiting."))
+        show(text(f"Nobody holds a GPU{' that answers' * bool(failed)}, and nobody is waiting."))
         return 0
     rows = table("", "GPUs", ">PID", "User", ">Age", "Asked for", "Job")
     for holder, uuids in leases:
