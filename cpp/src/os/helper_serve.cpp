@@ -62,9 +62,7 @@ int serve_helper(std::span<char*> arguments, std::span<const HelperJob> jobs) {
         if (arguments[1] != library_version() || job == jobs.end()) {
             throw std::runtime_error("mrcudapy was upgraded while this program ran; restart it");
         }
-        std::string argument;
-        for (const char* piece : arguments.subspan(4)) argument += piece;
-        job->serve(argument, send);
+        job->serve(join(arguments.subspan(4), ""), send);
         send(".");
     } catch (const std::exception& error) {
         std::string message = error.what();

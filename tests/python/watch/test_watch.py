@@ -128,6 +128,13 @@ def test_a_helper_that_was_killed_is_replaced(simulate):
         assert came.wait(30)
 
 
+def replace_helper(watching):
+    before = watching.report.seconds
+    [helper] = child_processes()
+    os.kill(helper, signal.SIGKILL)
+    wait_until(lambda: watching.report.seconds != before)
+
+
 def test_the_report_goes_on_where_a_killed_helper_left_it(simulate):
     simulate("hgx_h100", gpus=tiny(2, status={"milliwatts": 500_000}))
     with mr.watch() as watching:
@@ -136,9 +143,7 @@ def test_the_report_goes_on_where_a_killed_helper_left_it(simulate):
         inject(xid=["0:31", "1:13"])
         wait_until(lambda: all(gpu.events for gpu in watching.report.gpus))
         before = watching.report
-        [first] = child_processes()
-        os.kill(first, signal.SIGKILL)
-        wait_until(lambda: watching.report.seconds != before.seconds)
+        replace_helper(watching)
         inject(xid=["0:31"])
         wait_until(lambda: watching.report.gpus[0].events != before.gpus[0].events)
         least = time.monotonic() - start
@@ -151,13 +156,6 @@ def test_the_report_goes_on_where_a_killed_helper_left_it(simulate):
         before.gpus[1].events[0],
     )
     assert found(report) == found(before) != []
-
-
-def replace_helper(watching):
-    before = watching.report.seconds
-    [helper] = child_processes()
-    os.kill(helper, signal.SIGKILL)
-    wait_until(lambda: watching.report.seconds != before)
 
 
 def test_a_watch_outlasts_any_number_of_its_helpers(simulate):

@@ -59,9 +59,8 @@ def others_on(machine: Machine, leased: Collection[str]) -> list[dict[str, Any]]
     found: list[dict[str, Any]] = []
     for gpu in machine.gpus:
         jobs = [job.to_dict() for job in unleased_processes(gpu)]
-        used = unleased_memory(gpu)
         unseen = not gpu.processes and not gpu.mig_enabled and gpu.uuid not in leased
-        if unseen and used > (gpu.total_memory or 0) / 2:
+        if unseen and (used := unleased_memory(gpu)) > (gpu.total_memory or 0) / 2:
             jobs = [{"pid": None, "name": None, "used_memory": used}]
         found += [job | {"uuids": [gpu.uuid]} for job in jobs]
     return found
